@@ -7,7 +7,8 @@ import psutil
 
 from benchmarks import events
 from benchmarks.rig import Rig
-from producer import Publisher
+from headrace import clients
+from headrace.producer import Publisher
 
 WINDOWS = 5_000
 MEASURED = 500
@@ -24,7 +25,7 @@ def costs(bench: Rig) -> list[tuple[float, int]]:
     spec_path.write_text(events.SPEC + "stream: {window: 5ms}\n")
 
     def written() -> int:
-        return bench.target.warehouse.query("SELECT COUNT(*) AS n FROM events_live")["n"][0].as_py()
+        return clients.warehouse(bench.target).query("SELECT COUNT(*) AS n FROM events_live")["n"][0].as_py()
 
     consumer = bench.start("headrace", "consume")
     process, marks = psutil.Process(consumer.pid), []

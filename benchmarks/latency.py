@@ -8,7 +8,8 @@ import numpy as np
 
 from benchmarks import events
 from benchmarks.rig import Rig, verify
-from producer import Publisher
+from headrace import clients
+from headrace.producer import Publisher
 
 RATE = 5_000
 SECONDS = 30
@@ -19,7 +20,7 @@ def delays(bench: Rig) -> np.ndarray:
     """In seconds, for each tick's events. The local broker keeps order, so a count says which are visible."""
 
     def visible() -> int:
-        return bench.target.warehouse.query("SELECT COUNT(*) AS n FROM events")["n"][0].as_py()
+        return clients.warehouse(bench.target).query("SELECT COUNT(*) AS n FROM events")["n"][0].as_py()
 
     def publish(publisher: Publisher) -> list[float]:
         began, times = time.perf_counter(), []

@@ -11,10 +11,10 @@ from itertools import islice
 
 STOCK_SECONDS = 15
 IMPORTS = {
-    "publish": ["producer.sending"],
-    "consume": ["consumer.run"],
-    "load": ["replay.loading", "replay.pipeline", "headrace.warehouse.local"],
-    "replay": ["replay.replaying", "replay.pipeline", "headrace.warehouse.local"],
+    "publish": ["headrace.producer.sending"],
+    "consume": ["headrace.consumer.local_runner.run"],
+    "load": ["headrace.replay.load.loader", "headrace.replay.stage.pipeline", "headrace.warehouse.local"],
+    "replay": ["headrace.replay.replaying", "headrace.replay.stage.pipeline", "headrace.warehouse.local"],
 }
 
 

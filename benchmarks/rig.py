@@ -14,10 +14,12 @@ from pathlib import Path
 import psutil
 
 from benchmarks.events import SPEC, Answer
+from headrace import clients
+from headrace.endpoints import Endpoints
+from headrace.infra.local import process
+from headrace.infra.provision import provision
 from headrace.spec import load_spec
-from headrace.target import Endpoints, Target
-from infra.local import process
-from infra.provision import provision
+from headrace.target import Target
 
 ROOT = Path(__file__).parents[1]
 
@@ -53,7 +55,7 @@ class Rig:
     def subscribe(self, name: str) -> str:
         """A further subscription, so that a peer reads the same messages from the same broker."""
         subscription = f"projects/{self.target.project}/subscriptions/{name}"
-        self.target.pubsub.ensure_subscription(subscription, self.target.topic)
+        clients.pubsub(self.target).ensure_subscription(subscription, self.target.topic)
         return subscription
 
     def start(self, *arguments: object, python: str = sys.executable, module: str = "peers") -> subprocess.Popen:
@@ -85,7 +87,9 @@ class Rig:
         return result
 
     def verify(self, table: str, answer: Answer) -> None:
-        [found] = self.target.warehouse.query(f"SELECT COUNT(*) AS n, SUM(user_id) AS ids FROM {table}").to_pylist()
+        [found] = (
+            clients.warehouse(self.target).query(f"SELECT COUNT(*) AS n, SUM(user_id) AS ids FROM {table}").to_pylist()
+        )
         verify(table, [found["n"], found["ids"]], [answer.rows, answer.user_ids])
 
 

@@ -22,9 +22,9 @@ from apache_beam.transforms.window import FixedWindows, GlobalWindows, Timestamp
 from google.pubsub_v1.types import PubsubMessage
 
 from benchmarks.peers import timed
-from consumer.pipeline import carry_singles
 from headrace import dead_letters
 from headrace.append import appender
+from headrace.consumer.dataflow.graph import carry_singles
 from headrace.job import Job
 from headrace.messages import SCHEMA
 from headrace.spec import load_spec

@@ -5,22 +5,17 @@ from datetime import timedelta
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.options.pipeline_options import WorkerOptions
 from apache_beam.transforms.window import FixedWindows, GlobalWindows
 
-from consumer import steps
-from consumer.beam_internals import read_serialized
-from consumer.dedupe.step import DedupeAndAppend, shard_by_key
-from consumer.gather import Gather
 from headrace.backoff import FOREVER
+from headrace.consumer import steps
+from headrace.consumer.dedupe.step import DedupeAndAppend, shard_by_key
 from headrace.dead_letters import restore_identity
 from headrace.job import Job
 from headrace.target import gcp_settings
 
 #: Longer than Pub/Sub can keep a message (31 days), so that even after a seek none is dropped as late.
 LATENESS = timedelta(days=35)
-#: Beam's default is no cache, with which a worker would fetch a shard's whole dedupe state for every window.
-STATE_CACHE_MB = 512
 
 
 @dataclass(frozen=True)
@@ -73,15 +68,3 @@ def carry(batches: beam.PCollection, job: Job, layout: Layout) -> beam.PCollecti
         | "Receipts" >> beam.Flatten()
         | "Count" >> beam.Map(steps.count)
     )
-
-
-def carry_singles(serialized: beam.PCollection, job: Job) -> beam.PCollection:
-    """From single messages, as Dataflow delivers them, to receipts."""
-    layout = Layout.on_dataflow(job)
-    return carry(serialized | "Gather" >> beam.ParDo(Gather(layout.window)), patient(job), layout)
-
-
-def dataflow_stream(pipeline: beam.Pipeline, job: Job) -> None:
-    workers = pipeline.options.view_as(WorkerOptions)
-    workers.max_cache_memory_usage_mb = workers.max_cache_memory_usage_mb or STATE_CACHE_MB
-    carry_singles(pipeline | "Read" >> read_serialized(job.target.subscription), job)

@@ -3,6 +3,7 @@
 import uuid
 from dataclasses import dataclass
 
+from headrace import clients
 from headrace.dead_letters.letter import Identity, publish
 from headrace.dead_letters.reading import Reader, with_bytes
 from headrace.pubsub import Leases
@@ -21,7 +22,7 @@ def redrive(target: Target, reason: str | None) -> Outcome:
     token = uuid.uuid4().hex
     sent: set[Identity] = set()
     left: set[Identity] = set()
-    with Leases(target.pubsub, target.dead_letter_subscription) as leases:
+    with Leases(clients.pubsub(target), target.dead_letter_subscription) as leases:
         reader = Reader(target, leases, reason, token)
         for held in reader:
             letters = [with_bytes(target, letter) for letter in held.letters if letter.identity not in sent]

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 from apache_beam.metrics import Metrics
 
-from consumer.batches import rebatch
 from headrace import backoff, dead_letters
+from headrace.consumer.batches import rebatch
 from headrace.job import Job
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
 

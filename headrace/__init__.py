@@ -1,1 +1,19 @@
-"""What the producer, the consumer and replay share: the spec, decoding, the archive and the warehouse."""
+"""Pub/Sub to BigQuery: each event once, and any day rebuilt from the raw archive. docs/python.md lists the API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from headrace.api.pipeline import Pipeline
+    from headrace.producer.publisher import Publisher
+
+__all__ = ["Pipeline", "Publisher"]
+
+_MODULES = {"Pipeline": "headrace.api.pipeline", "Publisher": "headrace.producer.publisher"}
+
+
+def __getattr__(name: str) -> Any:
+    """Both classes are imported on first use, so that `headrace --help` does not wait for Arrow or Google's clients."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

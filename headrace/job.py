@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from headrace import identity, migration, sql
+from headrace import clients, identity, migration, sql
 from headrace.archive.catalog import Catalog
 from headrace.archive.filing import Archive
 from headrace.decode import Decoder
@@ -35,7 +35,7 @@ class Plan:
     @classmethod
     def read(cls, spec: Spec, target: Target) -> Plan:
         tables = any(lookup.table for lookup in spec.lookups.values())
-        return cls(spec, read_lookups(spec, target.warehouse if tables else None))
+        return cls(spec, read_lookups(spec, clients.warehouse(target) if tables else None))
 
     def _settings(self) -> dict[str, object]:
         """What decides a day's rows and reports. Keys at their defaults are left out, so new keys change nothing."""
@@ -87,11 +87,12 @@ class Job:
     @classmethod
     def inspect(cls, spec: Spec, target: Target) -> tuple[Job, Catalog]:
         """For commands that only look. The spec may be one that the pipeline would refuse."""
-        if target.home:
-            target.warehouse.schema(f"{spec.name}_lock")  # Fails at once, and says so, if the services are down.
-        catalog = Catalog.read(target.store)
+        if target.is_local:
+            clients.warehouse(target).schema(f"{spec.name}_lock")
+            # Fails at once, and says so, if the services are down.
+        catalog = Catalog.read(clients.store(target))
         if not catalog.number:
-            flag = "" if target.home else " --target gcp"
+            flag = "" if target.is_local else " --target gcp"
             raise UsageError(f"The pipeline {spec.name} has no tables yet. Create them: headrace up{flag}")
         return cls.of(Plan.read(spec, target), target, catalog.epoch), catalog
 
@@ -100,22 +101,22 @@ class Job:
         """Read the lookups and add any new columns and reports. Raises NeedsRebuild for any deeper change."""
         job, catalog = cls.inspect(spec, target)
         with suppress(Conflict):
-            migration.apply(job.tables, target.store, catalog)
+            migration.apply(job.tables, clients.store(target), catalog)
             return job.share()
         return cls.start(spec, target)
 
     def share(self) -> Job:
-        self.target.store.create(f"plans/{self.fingerprint}.json", self.plan.dumps())
+        clients.store(self.target).create(f"plans/{self.fingerprint}.json", self.plan.dumps())
         return self
 
     def superseded(self) -> bool:
-        catalog = Catalog.read(self.target.store)
+        catalog = Catalog.read(clients.store(self.target))
         return catalog.epoch != self.epoch or catalog.switching_to is not None
 
     @property
     def plan(self) -> Plan:
         if (self.fingerprint, self.settings) not in _plans:
-            content = self.target.store.read(f"plans/{self.fingerprint}.json")
+            content = clients.store(self.target).read(f"plans/{self.fingerprint}.json")
             _plans[self.fingerprint, self.settings] = Plan.loads(content, self.settings)
         return _plans[self.fingerprint, self.settings]
 
@@ -129,8 +130,8 @@ class Job:
 
     @property
     def archive(self) -> Archive:
-        return Archive(self.target.store, self.epoch, self.plan.time_rule)
+        return Archive(clients.store(self.target), self.epoch, self.plan.time_rule)
 
     @property
     def tables(self) -> Tables:
-        return Tables(self.spec, self.decoder.columns, self.epoch, self.target.warehouse, self.suffix)
+        return Tables(self.spec, self.decoder.columns, self.epoch, clients.warehouse(self.target), self.suffix)

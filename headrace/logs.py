@@ -5,9 +5,7 @@ import logging
 import os
 from datetime import UTC, datetime
 
-from headrace.output import harmless
-
-PACKAGES = ("headrace", "producer", "consumer", "replay", "infra")
+from headrace.display import harmless
 
 
 class _Structured(logging.Formatter):
@@ -36,5 +34,4 @@ def configure() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Structured() if structured() else _Plain())
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
-    for package in PACKAGES:
-        logging.getLogger(package).setLevel(logging.INFO)
+    logging.getLogger("headrace").setLevel(logging.INFO)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace import files, limits, output, schema
+from headrace import display, files, limits, schema
 from headrace.decode.columns import Reader, grouped
 from headrace.decode.keys import key_bytes
 from headrace.decode.screening import screen
@@ -86,7 +86,7 @@ def _from_table(lookup: Lookup, warehouse: Warehouse) -> tuple[list[bytes], dict
         raise _too_many()
     nested = {field.name for field in table.schema if pa.types.is_nested(field.type)}
     types = {field.name.lower(): "JSON" if field.name in nested else schema.type_name(field) for field in table.schema}
-    return [json.dumps(output.plain(row)).encode() for row in output.records(table)], types
+    return [json.dumps(display.plain(row)).encode() for row in display.records(table)], types
 
 
 def _sources(lookup: Lookup) -> Iterator[str]:
@@ -116,5 +116,5 @@ def _refuse_repeats(matches: pa.ChunkedArray, values: list[pa.Array]) -> None:
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     if len(repeated):
         row = pc.index(matches, repeated[0]).as_py()
-        shown = ", ".join(output.cell(column[row].as_py()) for column in values)
+        shown = ", ".join(display.cell(column[row].as_py()) for column in values)
         raise UsageError(f"two rows match {shown}. Remove one, or match on more columns.")

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from headrace import identity, sql
 from headrace.archive.catalog import Catalog
-from headrace.archive.store import Store
 from headrace.errors import QueryError, UsageError
 from headrace.schema import quoted, sql_type
+from headrace.storage import Store
 from headrace.tables import FORMAT_VERSION, REJECTED_SCHEMA, Tables, listed
 from headrace.warehouse import Table
 

@@ -1,48 +1,17 @@
-"""Where a pipeline's services are, and their names. Clients are made on first use, once in each process."""
+"""Where a pipeline's services are, and their names. `headrace.clients` makes their clients."""
 
 from __future__ import annotations
 
-import json
 import os
-from dataclasses import asdict, dataclass
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from headrace.errors import ServiceError, UsageError
+from headrace.endpoints import Endpoints
+from headrace.errors import UsageError
 from headrace.spec import Gcp, Spec
-
-if TYPE_CHECKING:
-    from headrace.archive.store import Store
-    from headrace.pubsub import PubSub
-    from headrace.warehouse import Warehouse
 
 LOCAL_PROJECT = "headrace-local"
 PATIENCE_SECONDS = 60.0
-
-
-@dataclass(frozen=True)
-class Endpoints:
-    """How to reach the local services. Kept in a file that only its owner can read, for the sake of `secret`."""
-
-    pid: int
-    grpc_port: int  # Pub/Sub and the Storage Write API
-    sql_port: int
-    secret: str
-
-    @classmethod
-    def read(cls, home: Path) -> Endpoints:
-        try:
-            stored = json.loads((home / "services.json").read_bytes())
-        except FileNotFoundError:
-            raise ServiceError(f"The local services are not running in {home}. Start them: headrace up") from None
-        return cls(stored["pid"], stored["grpc_port"], stored["sql_port"], stored["secret"])
-
-    def write(self, home: Path) -> None:
-        draft = home / "services.json.new"
-        with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            json.dump({"version": 1, **asdict(self)}, file)
-        draft.replace(home / "services.json")
 
 
 @dataclass(frozen=True)
@@ -84,6 +53,20 @@ class Target:
         )
 
     @property
+    def is_local(self) -> bool:
+        return self.home is not None
+
+    @property
+    def site(self) -> Path:
+        """The folder of the local services. Ask only a local target."""
+        assert self.home is not None
+        return self.home
+
+    def command(self, words: str) -> str:
+        """A command for this target as a user would type it, for the next step of an error."""
+        return f"headrace {words}" + ("" if self.is_local else " --target gcp")
+
+    @property
     def subscription(self) -> str:
         return f"projects/{self.project}/subscriptions/{self.name}-consumer"
 
@@ -97,23 +80,11 @@ class Target:
 
     def grpc_address(self) -> str | None:
         """The local services' gRPC address, read afresh; None on Google Cloud."""
-        return f"127.0.0.1:{Endpoints.read(self.home).grpc_port}" if self.home else None
+        return f"127.0.0.1:{Endpoints.read(self.site).grpc_port}" if self.is_local else None
 
     def broker_address(self) -> str | None:
         """A broker that takes no credentials; None for Pub/Sub itself."""
         return os.environ.get("PUBSUB_EMULATOR_HOST") or self.grpc_address()
-
-    @property
-    def pubsub(self) -> PubSub:
-        return _pubsub(self)
-
-    @property
-    def warehouse(self) -> Warehouse:
-        return _warehouse(self)
-
-    @property
-    def store(self) -> Store:
-        return _store(self)
 
 
 def local_home(spec_folder: Path) -> Path:
@@ -124,28 +95,3 @@ def gcp_settings(spec: Spec) -> Gcp:
     if spec.gcp is None:
         raise UsageError("--target gcp needs a `gcp` section in the spec, with `project`, `region` and `bucket`.")
     return spec.gcp
-
-
-@cache
-def _pubsub(target: Target) -> PubSub:
-    from headrace.pubsub import PubSub
-
-    return PubSub(target)
-
-
-@cache
-def _warehouse(target: Target) -> Warehouse:
-    if target.home:
-        from headrace.warehouse.local import LocalWarehouse
-
-        return LocalWarehouse(target.home, target.patience_seconds)
-    from headrace.warehouse.bigquery import BigQueryWarehouse
-
-    return BigQueryWarehouse(target)
-
-
-@cache
-def _store(target: Target) -> Store:
-    from headrace.archive.store import open_store
-
-    return open_store(target.archive_root, target.patience_seconds)

@@ -6,10 +6,10 @@ from contextlib import suppress
 from google.api_core.exceptions import Conflict, Forbidden, NotFound
 from google.cloud import bigquery
 
-from headrace.archive.bucket import STORAGE, storage_client
 from headrace.errors import ServiceError, UsageError
 from headrace.rest import explanation, reason
 from headrace.spec import Gcp, Spec
+from headrace.storage.bucket import STORAGE, storage_client
 from headrace.target import Target, gcp_settings
 from headrace.warehouse.bigquery_jobs import BIGQUERY, ONCE, bigquery_client
 

@@ -1,6 +1,6 @@
 """Creating what a spec needs. Topics, subscriptions, buckets and datasets that exist are never changed."""
 
-from headrace import migration
+from headrace import clients, migration
 from headrace.archive.catalog import Catalog
 from headrace.job import Job, Plan
 from headrace.spec import Spec
@@ -11,17 +11,17 @@ TOPIC_RETENTION_SECONDS = 7 * 24 * 3600
 
 
 def provision(spec: Spec, target: Target) -> None:
-    if not target.home:
-        from infra.cloud import ensure_cloud
+    if not target.is_local:
+        from headrace.infra.cloud import ensure_cloud
 
         ensure_cloud(spec, target)
     plan = Plan.read(spec, target)
-    pubsub = target.pubsub
-    own_topic = target.home or not (spec.gcp and spec.gcp.topic)
+    pubsub = clients.pubsub(target)
+    own_topic = target.is_local or not (spec.gcp and spec.gcp.topic)
     if own_topic:
-        pubsub.ensure_topic(target.topic, None if target.home else TOPIC_RETENTION_SECONDS)
+        pubsub.ensure_topic(target.topic, None if target.is_local else TOPIC_RETENTION_SECONDS)
     pubsub.ensure_subscription(target.subscription, target.topic, None if own_topic else TOPIC_RETENTION_SECONDS)
     pubsub.ensure_topic(target.dead_letter_topic)
     pubsub.ensure_subscription(target.dead_letter_subscription, target.dead_letter_topic)
-    catalog = Catalog.read(target.store)
-    migration.apply(Job.of(plan, target, catalog.epoch).tables, target.store, catalog, always=True)
+    catalog = Catalog.read(clients.store(target))
+    migration.apply(Job.of(plan, target, catalog.epoch).tables, clients.store(target), catalog, always=True)

@@ -1,17 +1,12 @@
-"""Sending events: from Python, and from files."""
+"""Sending events, from Python and from files, and drafting a spec for them."""
 
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from producer.publisher import Publisher
-
-__all__ = ["Publisher"]
+from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    """Imported on first use: the commands live in this package too, and `--help` must not load Google's clients."""
+    """In a checkout this folder hides the installed `producer` module, so it has to offer `Publisher` too."""
     if name != "Publisher":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from producer.publisher import Publisher
+    from headrace.producer.publisher import Publisher
 
     return Publisher

@@ -9,12 +9,12 @@ from typing import Self
 
 import pyarrow as pa
 
-from headrace import messages
+from headrace import clients, messages
 from headrace.errors import HeadraceError, ServiceError, UsageError
+from headrace.producer.encoding import Event, encode
 from headrace.pubsub.requests import USUAL_REQUEST_BYTES, Unfit, message_problem
 from headrace.spec import load_spec
 from headrace.target import Target
-from producer.encoding import Event, encode
 
 LINGER_SECONDS = 0.01
 
@@ -114,7 +114,7 @@ class Publisher:
                 size = self._bytes
             try:
                 batch = pa.table({"data": pa.array(data, pa.binary()), "attributes": pa.array(attributes, pa.string())})
-                self._target.pubsub.publish(self._target.topic, batch)
+                clients.pubsub(self._target).publish(self._target.topic, batch)
             except Exception as error:  # Raised again in the caller's thread.
                 log.error("Publishing stopped with %d unsent: %s", len(self._data), error)
                 with self._lock:

@@ -8,13 +8,14 @@ from typing import BinaryIO
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from headrace import files
+from headrace import clients, files
+from headrace.cli.output import note
+from headrace.display import harmless
 from headrace.errors import HeadraceError, UsageError
-from headrace.output import harmless, note
+from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.pubsub.requests import Unfit
 from headrace.spec import Spec
 from headrace.target import Target
-from producer.ambiguity import refuse_ambiguous
 
 
 def send_files(spec: Spec, target: Target, paths: Sequence[str], options: files.ReadOptions) -> int:
@@ -59,7 +60,7 @@ def _send_file(spec: Spec, target: Target, stream: BinaryIO, path: str, options:
         if not sent:
             refuse_ambiguous(spec, batch, name)
         try:
-            target.pubsub.publish(target.topic, batch)
+            clients.pubsub(target).publish(target.topic, batch)
         except Unfit as error:
             raise UsageError(f"{name}, event {sent + error.row + 1:,}: {error}") from None
         sent += len(batch)

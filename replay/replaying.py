@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 
-from headrace import migration
+from headrace import clients, migration
 from headrace.archive.catalog import Catalog
 from headrace.errors import UsageError
 from headrace.job import Job
 from headrace.migration import NeedsRebuild
-from replay import housekeeping, refiling, runs, switching
-from replay.rebuild import Rebuild
-from replay.runs import Run
+from headrace.replay import refiling, runs, switching
+from headrace.replay import tidy as housekeeping
+from headrace.replay.rebuild.days import Rebuild
+from headrace.replay.runs import Run
 
 #: In place of a list of days.
 PENDING, ALL = "pending", "all"
@@ -27,7 +28,7 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: list[date] | str) -> Itera
         if rebuild.dry_run:
             require_applied(rebuild.job, catalog)
         else:
-            migration.apply(rebuild.job.tables, target.store, catalog, always=which == ALL)
+            migration.apply(rebuild.job.tables, clients.store(target), catalog, always=which == ALL)
     except NeedsRebuild:
         if which != ALL or catalog.switching_to:
             raise
@@ -55,7 +56,7 @@ def _rebuild(rebuild: Rebuild, which: list[date] | str) -> Iterator[Run]:
     refiling.gather_strays(job)
     days = _days(job, which)
     for day in days:
-        housekeeping.compact(job.target.store, job.archive.day(day))
+        housekeeping.compact(clients.store(job.target), job.archive.day(day))
     yield from replace(rebuild, spare_today=which == PENDING).days(days)
     if which == PENDING:
         housekeeping.tidy(job)

@@ -9,23 +9,24 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
-from headrace import migration
+from headrace import clients, migration
 from headrace.archive.catalog import Catalog
 from headrace.archive.objects import Archived
-from headrace.archive.store import timed_name
 from headrace.errors import HeadraceError
 from headrace.job import Job
+from headrace.replay import refiling, runs
+from headrace.replay.rebuild import checks, compare
+from headrace.replay.rebuild.days import Rebuild
+from headrace.replay.runs import Finding, Run
 from headrace.target import Target
-from replay import checks, compare, refiling, runs
-from replay.rebuild import Rebuild
-from replay.runs import Finding, Run
+from headrace.timed_names import timed_name
 
 log = logging.getLogger(__name__)
 
 
 def rebuild_all(rebuild: Rebuild, catalog: Catalog) -> Iterator[Run]:
     """`rebuild.job` has the new spec and the old epoch. A dry run builds everything too, and then does not switch."""
-    old, store = rebuild.job, rebuild.job.target.store
+    old, store = rebuild.job, clients.store(rebuild.job.target)
     epoch = f"e{timed_name()}"
     abandoned, catalog = catalog.building, catalog.change(store, building=epoch)
     _discard(old, abandoned)
@@ -70,7 +71,7 @@ def rebuild_all(rebuild: Rebuild, catalog: Catalog) -> Iterator[Run]:
 
 def _build(rebuild: Rebuild, old: Job, sources: list[Archived]) -> tuple[list[Run], bool]:
     """Returns each day's run, and whether a held one bars the switch."""
-    new, warehouse = rebuild.job, old.target.warehouse
+    new, warehouse = rebuild.job, clients.warehouse(old.target)
     migration.create(new.tables)
     log.info("Refiling %s archive objects.", f"{len(sources):,}")
     try:
@@ -100,29 +101,31 @@ def finish_switch(target: Target, catalog: Catalog) -> Catalog:
     """Put the new epoch's tables in place of the old. Safe to repeat."""
     if catalog.switching_to is None:
         return catalog
-    after, warehouse = catalog.switching_to, target.warehouse
+    after, warehouse = catalog.switching_to, clients.warehouse(target)
     # The lock goes first: from then on a rebuild under the old spec cannot commit.
     for name in sorted(_tables_of(target, after.epoch), key=lambda name: not name.startswith(f"{target.name}_lock__")):
         warehouse.copy(name, name.removesuffix(f"__{after.epoch}"))
     # With no layout, the next job to start points the view back at the usual names.
     changes = {"identity": after.identity, "rules": after.rules, "layout": "", "building": None, "switching_to": None}
-    return catalog.change(target.store, epoch=after.epoch, retired=[*catalog.retired, catalog.epoch], **changes)
+    return catalog.change(
+        clients.store(target), epoch=after.epoch, retired=[*catalog.retired, catalog.epoch], **changes
+    )
 
 
 def _tables_of(target: Target, epoch: str) -> list[str]:
-    return [name for name in target.warehouse.tables() if name.endswith(f"__{epoch}")]
+    return [name for name in clients.warehouse(target).tables() if name.endswith(f"__{epoch}")]
 
 
 def drop_tables(target: Target, epoch: str) -> None:
     """Drop the tables that an epoch was built in."""
     for name in _tables_of(target, epoch):
-        target.warehouse.drop(name)
+        clients.warehouse(target).drop(name)
 
 
 def _discard(job: Job, epoch: str | None) -> None:
     """Remove an epoch that never came into use. Its objects are copies."""
     if epoch:
-        warehouse, store = job.target.warehouse, job.target.store
+        warehouse, store = clients.warehouse(job.target), clients.store(job.target)
         drop_tables(job.target, epoch)
         warehouse.query(f"DELETE FROM {warehouse.ref(job.tables.runs)} WHERE epoch = @epoch", {"epoch": epoch})
         for name in store.objects(epoch):

@@ -12,7 +12,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from consumer.dedupe.copies import COLUMN_TYPES, Copies, may_beat, starts_event
+from headrace.consumer.dedupe.copies import COLUMN_TYPES, Copies, may_beat, starts_event
 
 _VERSION = 1
 _HEADER = struct.Struct("<4q")

@@ -12,12 +12,12 @@ from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import BagStateSpec, TimerSpec, on_timer
 from apache_beam.utils.timestamp import Timestamp
 
-from consumer.dedupe.copies import key_words
-from consumer.dedupe.memory import Memory
-from consumer.dedupe.write import write_winners
-from consumer.steps import Judged, Receipt
 from headrace import dead_letters
 from headrace.append import appender
+from headrace.consumer.dedupe.copies import key_words
+from headrace.consumer.dedupe.memory import Memory
+from headrace.consumer.dedupe.write import write_winners
+from headrace.consumer.steps import Judged, Receipt
 from headrace.job import Job
 from headrace.messages import TIMESTAMP
 

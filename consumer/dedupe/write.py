@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from consumer.dedupe.copies import rank, starts_event, summarize
-from consumer.dedupe.memory import Memory
+from headrace.consumer.dedupe.copies import rank, starts_event, summarize
+from headrace.consumer.dedupe.memory import Memory
 
 #: Writes rows, all but those it returns: {index: why it was refused}.
 Append = Callable[[pa.Table], dict[int, str]]

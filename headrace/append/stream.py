@@ -38,7 +38,7 @@ def connect(address: str | None) -> BigQueryWriteGrpcTransport:
 
 
 def fixes(target: Target) -> dict[Code, str]:
-    up = "headrace up" if target.home else "headrace up --target gcp"
+    up = target.command("up")
     return {
         Code.NOT_FOUND: f"Create the table: {up}",
         Code.INVALID_ARGUMENT: f"Bring the table up to the spec: {up}. BigQuery takes minutes to see a new column.",

@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from headrace.archive.store import Store, timed_name
 from headrace.errors import Conflict, HeadraceError
+from headrace.storage import Store
+from headrace.timed_names import timed_name
 
 VERSION = 1
 FIRST_EPOCH = "e1"

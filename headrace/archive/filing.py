@@ -22,7 +22,8 @@ import xxhash
 from headrace import messages
 from headrace.archive import objects
 from headrace.archive.objects import STREAM, Archived, Damaged
-from headrace.archive.store import Store, timed_name
+from headrace.storage import Store
+from headrace.timed_names import timed_name
 
 _OBJECT = re.compile(r".*/dt=\d{4}-\d\d-\d\d/\w+-\w+-[0-9a-f]{32}\.parquet")
 _MARK = re.compile(r"(.*)/dt=([\d-]+)/replace-(\d+)\.json")

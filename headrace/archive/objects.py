@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from headrace import messages
-from headrace.archive.store import Store
 from headrace.errors import HeadraceError
+from headrace.storage import Store
 
 VERSION_KEY = b"headrace.archive.version"
 VERSION = b"1"

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace import limits
+from headrace import clients, limits
 from headrace.messages import PROBLEM_ATTRIBUTE, SCHEMA
 from headrace.pubsub import fits
 
@@ -78,7 +78,7 @@ def publish(target: Target, topic: str, messages: Sequence[Message]) -> None:
     if messages:
         data = pa.array([data for data, _ in messages], pa.binary())
         attributes = pa.array([json.dumps(attributes) for _, attributes in messages], pa.string())
-        target.pubsub.publish(topic, pa.table({"data": data, "attributes": attributes}))
+        clients.pubsub(target).publish(topic, pa.table({"data": data, "attributes": attributes}))
 
 
 def _letter(message: dict[str, Any], reason: str, day: date, topic: str) -> Message:

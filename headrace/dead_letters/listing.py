@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
+from headrace import clients
 from headrace.dead_letters.letter import Identity, Letter
 from headrace.dead_letters.reading import Reader, with_bytes
 from headrace.decode import reason_group
@@ -21,7 +22,7 @@ def collect(target: Target, reason: str | None, limit: int, whole: bool) -> tupl
     """
     found: dict[Identity, Letter] = {}
     size, complete = 0, True
-    with Leases(target.pubsub, target.dead_letter_subscription) as leases:
+    with Leases(clients.pubsub(target), target.dead_letter_subscription) as leases:
         for letter in (letter for held in Reader(target, leases, reason) for letter in held.letters):
             if earlier := found.get(letter.identity):
                 if letter.sent_at >= earlier.sent_at:

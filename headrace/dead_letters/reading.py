@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import product
 
+from headrace import clients
 from headrace.archive.catalog import Catalog
 from headrace.archive.filing import Archive
 from headrace.dead_letters.letter import REDRIVE, Identity, Letter
@@ -45,7 +46,7 @@ class Reader:
         pulled_so_far: set[Identity] = set()
         deadline = time.monotonic() + IDLE_SECONDS
         while True:
-            pulled = self._target.pubsub.pull(self._target.dead_letter_subscription, PULL_SECONDS)
+            pulled = clients.pubsub(self._target).pull(self._target.dead_letter_subscription, PULL_SECONDS)
             letters = {}
             for ack_id, message in zip(pulled.ack_ids, pulled.messages.to_pylist(), strict=True):
                 letters[ack_id] = Letter.read(message)
@@ -89,8 +90,8 @@ def with_bytes(target: Target, letter: Letter) -> Letter:
     """
     if (day := letter.archived_under) is None:
         return letter
-    catalog = Catalog.read(target.store)
+    catalog = Catalog.read(clients.store(target))
     for epoch, rule in product([catalog.epoch, *catalog.retired], catalog.rules):
-        if len(found := Archive(target.store, epoch, rule).find(day, {letter.identity})):
+        if len(found := Archive(clients.store(target), epoch, rule).find(day, {letter.identity})):
             return replace(letter, data=found["data"][0].as_py(), archived_under=None)
     return letter

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from headrace.archive.store import Store, open_store
 from headrace.errors import UsageError
 from headrace.files.formats import DATA_SUFFIXES, suffix_of
+from headrace.storage import Store, open_store
 
 PATIENCE_SECONDS = 60
 

@@ -170,10 +170,10 @@ class PubSub:
             )
 
     def _in_cloud(self) -> bool:
-        return self.target.home is None and not _emulator()
+        return not self.target.is_local and not _emulator()
 
     def _call(self, what: str, role: str, call: Callable[[_Transport], T], patience_seconds: float | None = None) -> T:
-        up = "headrace up" if self.target.home else "headrace up --target gcp"
+        up = self.target.command("up")
         fixes = {
             Code.NOT_FOUND: f"Create the topics and subscriptions: {up}",
             Code.PERMISSION_DENIED: f"Grant this account roles/pubsub.{role}, and see that the Pub/Sub API is enabled.",

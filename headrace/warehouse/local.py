@@ -9,9 +9,9 @@ import pyarrow as pa
 from pyarrow import flight
 
 from headrace.backoff import retry
+from headrace.endpoints import Endpoints
 from headrace.errors import Conflict, QueryError, ServiceError
 from headrace.schema import quoted
-from headrace.target import Endpoints
 from headrace.warehouse import Parameters, Table, wire
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from headrace.endpoints import Endpoints
 from headrace.errors import HeadraceError, ServiceError
-from headrace.target import Endpoints
 
 START_SECONDS = 120
 STOP_SECONDS = 20
@@ -58,7 +58,7 @@ def start(home: Path) -> bool:
         return False
     _make_home(home)
     with open(home / "services.log", "ab") as log:
-        command = [sys.executable, "-P", "-m", "infra.local.server", str(home)]
+        command = [sys.executable, "-P", "-m", "headrace.infra.local.server", str(home)]
         child = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=home, start_new_session=True
         )

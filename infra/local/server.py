@@ -14,13 +14,13 @@ from pathlib import Path
 import grpc
 
 from headrace import logs
+from headrace.endpoints import Endpoints
 from headrace.errors import HeadraceError, ServiceError
-from headrace.target import Endpoints
-from infra.local import storage_write
-from infra.local.broker import Broker
-from infra.local.database import Database
-from infra.local.process import claim
-from infra.local.sql_server import SqlServer
+from headrace.infra.local import storage_write
+from headrace.infra.local.broker import Broker
+from headrace.infra.local.database import Database
+from headrace.infra.local.process import claim
+from headrace.infra.local.sql_server import SqlServer
 
 THREADS = 128
 OPTIONS = [

@@ -8,8 +8,8 @@ import pyarrow as pa
 from pyarrow import flight
 
 from headrace.errors import HeadraceError
+from headrace.infra.local.database import Database
 from headrace.warehouse import Warehouse, wire
-from infra.local.database import Database
 
 log = logging.getLogger(__name__)
 METHODS = {name for name in vars(Warehouse) if not name.startswith("_")}

@@ -18,7 +18,7 @@ from headrace.errors import QueryError, ServiceError
 from headrace.schema import sql_type, type_name
 
 if TYPE_CHECKING:
-    from infra.local.database import Database
+    from headrace.infra.local.database import Database
 
 SERVICE = "google.cloud.bigquery.storage.v1.BigQueryWrite"
 REQUEST_BYTES = 20_000_000

@@ -1,1 +1,1 @@
-"""`status`: how each day stands, for the terminal, as JSON or as a page."""
+"""Gathering what `status` shows."""

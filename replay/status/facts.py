@@ -11,12 +11,12 @@ from headrace.dead_letters import listing
 from headrace.errors import ServiceError
 from headrace.job import Job
 from headrace.migration import NeedsRebuild
+from headrace.replay import runs
+from headrace.replay.rebuild.candidate import held_name, rejection_reasons
+from headrace.replay.runs import Run
+from headrace.replay.status.unnamed import unnamed_fields
 from headrace.schema import quoted
 from headrace.tables import COUNTS, Tables
-from replay import runs
-from replay.candidate import held_name, rejection_reasons
-from replay.runs import Run
-from replay.status.unnamed import unnamed_fields
 
 RUNS_SHOWN = 50
 REASONS_SHOWN = 10

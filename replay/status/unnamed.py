@@ -5,11 +5,12 @@ from contextlib import suppress
 from datetime import date
 from itertools import islice
 
+from headrace import clients
 from headrace.archive import objects
 from headrace.archive.objects import Archived, Damaged
 from headrace.decode.screening import screen
+from headrace.inspection import sample
 from headrace.job import Job
-from producer import sample
 
 OBJECTS_READ = 12
 MESSAGES_PER_OBJECT = 2_000
@@ -21,7 +22,7 @@ def unnamed_fields(job: Job, archived: Mapping[date, list[Archived]]) -> list[st
     for item in islice(_newest(archived), OBJECTS_READ):
         # Damage is for a rebuild to name; a missing object has just been merged.
         with suppress(Damaged, FileNotFoundError):
-            for batch in objects.read(job.target.store, [item]):
+            for batch in objects.read(clients.store(job.target), [item]):
                 latest = batch
             parseable, _ = screen(latest[-MESSAGES_PER_OBJECT:])
             found |= dict.fromkeys(islice(sample.unnamed_fields(parseable, job.spec.columns), NAMES_SHOWN))

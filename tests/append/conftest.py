@@ -6,8 +6,9 @@ import pyarrow as pa
 import pytest
 
 from headrace import backoff, channels
-from headrace.target import Endpoints, Target
-from infra.local import storage_write
+from headrace.endpoints import Endpoints
+from headrace.infra.local import storage_write
+from headrace.target import Target
 from tests.faults.proxy import Proxy
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from headrace.options import Kind, open_target
-from headrace.target import Endpoints
-from infra.local.server import serving
-from infra.provision import provision
+from headrace.cli.options import Kind, open_target
+from headrace.endpoints import Endpoints
+from headrace.infra.local.server import serving
+from headrace.infra.provision import provision
 from tests.support.bigquery import FakeBigQuery
 from tests.support.dataflow import FakeDataflow
 from tests.support.offline import loopback_only

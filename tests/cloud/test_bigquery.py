@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from headrace import clients
 from headrace.errors import Conflict, QueryError, ServiceError
 from headrace.warehouse import Table
 from headrace.warehouse import bigquery as module
@@ -22,8 +23,8 @@ ABORT = Refusal(400, "invalidQuery", "Query error: Transaction is aborted due to
 
 @pytest.fixture
 def warehouse(loopback_target):
-    loopback_target.warehouse.ensure_table(Table("runs", RUNS, "day", ("run",)))
-    return loopback_target.warehouse
+    clients.warehouse(loopback_target).ensure_table(Table("runs", RUNS, "day", ("run",)))
+    return clients.warehouse(loopback_target)
 
 
 def runs(warehouse):
@@ -46,7 +47,7 @@ def test_a_statement_runs_once_however_its_requests_fail(warehouse, bigquery):
 
 def test_a_job_that_cannot_be_watched_is_not_started_again(warehouse, bigquery, loopback_target):
     bigquery.fail("GET .*/jobs/", *[BUSY] * 6)
-    replace(loopback_target, patience_seconds=1).warehouse.query(INSERT)
+    clients.warehouse(replace(loopback_target, patience_seconds=1)).query(INSERT)
     assert len(set(job_ids(bigquery))) == 1
     assert runs(warehouse) == ["one"]
 
@@ -67,7 +68,7 @@ def test_an_aborted_transaction_is_run_again(warehouse, bigquery):
 def test_a_transaction_that_is_always_aborted_is_a_conflict(warehouse, bigquery, loopback_target):
     bigquery.job_failures = [ABORT] * 20
     with pytest.raises(Conflict, match="nothing was written"):
-        replace(loopback_target, patience_seconds=0.05).warehouse.transact([INSERT], {}, "TRUE")
+        clients.warehouse(replace(loopback_target, patience_seconds=0.05)).transact([INSERT], {}, "TRUE")
 
 
 def test_a_transaction_that_may_have_committed_is_not_run_again(warehouse, bigquery):
@@ -115,8 +116,8 @@ def test_a_view_never_replaces_a_table(warehouse):
 def uris(loopback_target, tmp_path):
     for number in range(5):
         pq.write_table(pa.Table.from_pylist([{"run": str(number)}], RUNS), tmp_path / "part")
-        loopback_target.store.create(f"staging/{number}", tmp_path / "part")
-    return [loopback_target.store.uri(f"staging/{number}") for number in range(5)]
+        clients.store(loopback_target).create(f"staging/{number}", tmp_path / "part")
+    return [clients.store(loopback_target).uri(f"staging/{number}") for number in range(5)]
 
 
 def test_many_files_are_loaded_in_groups_each_once_into_a_table_that_expires(warehouse, bigquery, uris, monkeypatch):
@@ -136,7 +137,7 @@ def test_a_load_that_fails_names_the_file(warehouse, uris):
 
 
 def test_all_that_is_stored_is_under_the_specs_key(loopback_target, bigquery, uris):
-    warehouse = replace(loopback_target, kms_key=KEY).warehouse
+    warehouse = clients.warehouse(replace(loopback_target, kms_key=KEY))
     warehouse.ensure_table(Table("runs", RUNS))
     warehouse.stage("staged", RUNS, uris)
     warehouse.save("saved", "SELECT * FROM staged")

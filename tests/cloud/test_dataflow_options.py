@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from headrace.dataflow import dataflow_options, stream_job_name
-from headrace.dataflow_jobs import Dataflow, describe
+from headrace.dataflow.jobs import Dataflow, describe
+from headrace.dataflow.options import dataflow_options, stream_job_name
 from headrace.errors import UsageError
 from tests.cloud.conftest import IMAGE, KEY
 from tests.support.dataflow import tiny_graph
@@ -84,7 +84,7 @@ def test_workers_without_an_account_of_their_own_are_warned_of(cloud_spec, caplo
 
 def test_a_python_other_than_the_images_is_warned_of(cloud_spec, caplog, monkeypatch):
     for python, warned in ((f"{sys.version_info.major}.{sys.version_info.minor}", False), ("3.10", True)):
-        monkeypatch.setattr("headrace.dataflow.IMAGE_PYTHON", python)
+        monkeypatch.setattr("headrace.dataflow.options.IMAGE_PYTHON", python)
         dataflow_options(*cloud_spec(), "orders-consume", True)
         assert (f"install Headrace under Python {python}" in caplog.text) == warned
 

@@ -7,13 +7,13 @@ from functools import partial
 from apache_beam.portability import common_urns
 from apache_beam.portability.api import beam_runner_api_pb2 as protos
 
-from consumer.deploy import deploy
-from consumer.pipeline import dataflow_stream
-from headrace.dataflow import dataflow_options
-from headrace.dataflow_jobs import describe
+from headrace.cli.deploy import deploy
+from headrace.consumer.dataflow.graph import dataflow_stream
+from headrace.dataflow.jobs import describe
+from headrace.dataflow.options import dataflow_options
 from headrace.job import Job, Plan
-from replay.pipeline import stage_days
-from replay.staging import Bundle
+from headrace.replay.stage.pipeline import stage_days
+from headrace.replay.stage.steps import Bundle
 from tests.cloud.conftest import CHANGES, IMAGE
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from headrace.archive.bucket import BucketStore
+from headrace.storage.bucket import BucketStore
 
 GCP = ("--target", "gcp")
 SPEC = """

@@ -3,7 +3,7 @@
 import pytest
 
 from headrace.errors import ServiceError, UsageError
-from infra.cloud import ensure_cloud
+from headrace.infra.cloud import ensure_cloud
 from tests.cloud.conftest import CHANGES, KEY
 from tests.support.http import LOST, Refusal
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from consumer.rollout import Rollout, plan
-from headrace.dataflow import dataflow_options
-from headrace.dataflow_jobs import Dataflow
+from headrace.consumer.dataflow.rollout import Rollout, plan
+from headrace.dataflow.jobs import Dataflow
+from headrace.dataflow.options import dataflow_options
 from headrace.errors import Conflict, ServiceError
 from tests.support.dataflow import INCOMPATIBLE, tiny_graph
 from tests.support.http import LOST, Refusal

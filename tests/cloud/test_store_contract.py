@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from headrace.archive.bucket import CHUNK_BYTES
-from headrace.archive.store import open_store
+from headrace.storage import open_store
+from headrace.storage.bucket import CHUNK_BYTES
 
 
 @pytest.fixture(params=["folder", "gs://shop-data/archive/orders", "gs://shop-data"])

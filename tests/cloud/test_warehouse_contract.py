@@ -15,13 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from headrace import clients
 from headrace.errors import Conflict, QueryError
+from headrace.infra.local.server import serving
 from headrace.schema import field, sql_type, unmarked
 from headrace.spec import Column
 from headrace.target import Target
 from headrace.warehouse import Table
 from headrace.warehouse.bigquery_jobs import bigquery_client
-from infra.local.server import serving
 
 DAY = date(2024, 1, 15)
 MOMENT = datetime(2024, 1, 15, 23, 59, 59, 999999, UTC)
@@ -79,8 +80,8 @@ def real_project():
     client.create_dataset(name)
     yield target
     client.delete_dataset(name, delete_contents=True)
-    for stored in target.store.objects("staging"):
-        target.store.delete(stored)
+    for stored in clients.store(target).objects("staging"):
+        clients.store(target).delete(stored)
 
 
 @pytest.fixture
@@ -96,7 +97,7 @@ def target(request):
 
 @pytest.fixture
 def warehouse(target):
-    return target.warehouse
+    return clients.warehouse(target)
 
 
 @pytest.fixture
@@ -109,8 +110,8 @@ def days(warehouse):
 def parquet(target, name, rows, schema):
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, schema), sink)
-    target.store.create(f"staging/{name}.parquet", sink.getvalue().to_pybytes())
-    return target.store.uri(f"staging/{name}.parquet")
+    clients.store(target).create(f"staging/{name}.parquet", sink.getvalue().to_pybytes())
+    return clients.store(target).uri(f"staging/{name}.parquet")
 
 
 def test_a_table_and_its_empty_result_have_the_declared_types(warehouse):

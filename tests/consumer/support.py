@@ -1,6 +1,7 @@
 import json
 import time
 
+from headrace import clients
 from headrace.pubsub import IDLE_SECONDS
 
 SPEC = """
@@ -29,7 +30,7 @@ def dead_letters(project, count):
     """Takes `count` letters, and any that come with them, as {bytes: reason}."""
     target, letters, deadline = project.target, [], time.monotonic() + IDLE_SECONDS
     while len(letters) < count and time.monotonic() < deadline:
-        letters += target.pubsub.pull(target.dead_letter_subscription, 0.2).messages.to_pylist()
+        letters += clients.pubsub(target).pull(target.dead_letter_subscription, 0.2).messages.to_pylist()
     return {letter["data"]: json.loads(letter["attributes"])["reason"] for letter in letters}
 
 

@@ -5,8 +5,8 @@ import pyarrow as pa
 from apache_beam.utils.timestamp import Timestamp
 from google.pubsub_v1.types import PubsubMessage
 
-from consumer.batches import ArrowCoder, rebatch
-from consumer.gather import Gather, to_messages
+from headrace.consumer.batches import ArrowCoder, rebatch
+from headrace.consumer.dataflow.gather import Gather, to_messages
 from headrace.messages import BATCH_BYTES
 
 NOON = datetime(2024, 1, 1, 12, 0, 0, 123456, UTC)

@@ -10,7 +10,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import psutil
 
-from infra.local import process
+from headrace import clients
+from headrace.infra.local import process
 from tests.consumer.support import SPEC, dead_letters, payment, payments, read_until, wait_for
 from tests.support.project import SHARED, encoded, example_spec, needs_shared_data
 
@@ -40,7 +41,7 @@ def test_each_event_lands_once_and_each_bad_message_is_dead_lettered_alone(proje
     letters = dead_letters(p, len(BAD))
     assert letters.keys() == BAD.keys()
     assert all(word in letters[data] for data, word in BAD.items()), letters
-    assert not p.target.pubsub.pull(p.target.subscription, 0.1).ack_ids
+    assert not clients.pubsub(p.target).pull(p.target.subscription, 0.1).ack_ids
 
 
 @needs_shared_data
@@ -94,7 +95,7 @@ def test_sigterm_drains_the_open_window(project):
     stdout, stderr = consumer.communicate()
     assert (consumer.returncode, json.loads(stdout)["written"]) == (0, 2), stderr
     assert payments(p) == [("a", 1), ("b", 1)]
-    assert p.target.pubsub.pull(p.target.subscription, 0).unacknowledged == 0
+    assert clients.pubsub(p.target).pull(p.target.subscription, 0).unacknowledged == 0
 
 
 def test_a_drain_held_up_by_an_outage_says_so_and_a_second_signal_ends_it_with_nothing_acknowledged(project):
@@ -141,7 +142,7 @@ def test_it_reports_its_counts_idles_cheaply_and_outlasts_a_restart_of_the_servi
 def test_until_idle_waits_for_messages_on_lease_to_a_dead_consumer(project):
     p = project(SPEC)
     p.publish([payment("a")])
-    pubsub, subscription = p.target.pubsub, p.target.subscription
+    pubsub, subscription = clients.pubsub(p.target), p.target.subscription
     ack_ids = pubsub.pull(subscription, 1).ack_ids
     pubsub.modify_deadline(subscription, ack_ids, 600)
     consumer = p.start("consume", "--until-idle")

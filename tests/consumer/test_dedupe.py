@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from consumer.dedupe.copies import Copies
-from consumer.dedupe.memory import Memory
-from consumer.dedupe.write import write_winners
+from headrace.consumer.dedupe.copies import Copies
+from headrace.consumer.dedupe.memory import Memory
+from headrace.consumer.dedupe.write import write_winners
 from headrace.messages import TIMESTAMP
 
 START = datetime(2024, 1, 1, tzinfo=UTC)

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from consumer import idle
+from headrace.consumer.local_runner import idle
 from headrace.messages import SCHEMA
 from headrace.pubsub import Pulled
 

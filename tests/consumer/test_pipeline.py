@@ -13,18 +13,20 @@ from apache_beam.testing import test_stream
 from apache_beam.transforms.window import TimestampedValue
 from google.pubsub_v1.types import PubsubMessage
 
-from consumer.beam_internals import run_in_rounds
-from consumer.counts import Counts
-from consumer.dedupe import step
-from consumer.idle import Idleness
-from consumer.intake import Intake
-from consumer.pipeline import Layout, carry, carry_singles
-from consumer.rounds import Rounds
-from consumer.run import run
+from headrace import clients
 from headrace.append import appender
 from headrace.archive import objects
 from headrace.archive.catalog import Catalog
 from headrace.archive.filing import Archive
+from headrace.beam_internals.direct_runner import run_in_rounds
+from headrace.consumer.dataflow.graph import carry_singles
+from headrace.consumer.dedupe import step
+from headrace.consumer.local_runner.counts import Counts
+from headrace.consumer.local_runner.idle import Idleness
+from headrace.consumer.local_runner.intake import Intake
+from headrace.consumer.local_runner.rounds import Rounds
+from headrace.consumer.local_runner.run import run
+from headrace.consumer.pipeline import Layout, carry
 from headrace.errors import HeadraceError
 from headrace.job import Job
 from headrace.pubsub import Leases
@@ -58,7 +60,9 @@ def carry_all(p, source, runner="BundleBasedDirectRunner"):
 
 def archived(p):
     found = Job.start(p.spec, p.target).archive.day(date(2024, 1, 15))
-    return found, {id for batch in objects.read(p.target.store, found) for id in batch["message_id"].to_pylist()}
+    return found, {
+        id for batch in objects.read(clients.store(p.target), found) for id in batch["message_id"].to_pylist()
+    }
 
 
 def intercept_appends(monkeypatch, around):
@@ -142,7 +146,7 @@ def test_a_refused_row_is_dead_lettered_with_its_bytes_and_counted_on_a_runner_t
 def test_a_round_is_not_acknowledged_when_the_pipeline_drops_a_message_in_silence(project):
     p = project(SPEC)
     p.publish([payment("a"), payment("b")])
-    job, pubsub, subscription = Job.start(p.spec, p.target), p.target.pubsub, p.target.subscription
+    job, pubsub, subscription = Job.start(p.spec, p.target), clients.pubsub(p.target), p.target.subscription
     with Leases(pubsub, subscription) as leases:
         intake = Intake(leases, timedelta(seconds=1), threading.Event(), None)
         intake.pull(pubsub, subscription)
@@ -157,7 +161,7 @@ def test_a_round_is_not_acknowledged_when_the_pipeline_drops_a_message_in_silenc
 
 def test_a_consumer_overtaken_by_a_full_rebuild_stops_and_leaves_its_round_for_the_next(project, monkeypatch):
     def switch_over(rows, append):
-        Catalog.read(p.target.store).change(p.target.store, epoch="e2")
+        Catalog.read(clients.store(p.target)).change(clients.store(p.target), epoch="e2")
         return append(rows)
 
     p = project(SPEC)
@@ -165,11 +169,11 @@ def test_a_consumer_overtaken_by_a_full_rebuild_stops_and_leaves_its_round_for_t
     intercept_appends(monkeypatch, switch_over)
     with pytest.raises(HeadraceError, match="`replay --all` has rebuilt pay"):
         run(p.spec, p.target, Counts("pay"), threading.Event(), Idleness(None))
-    assert len(p.target.pubsub.pull(p.target.subscription, 1).messages) == 1
+    assert len(clients.pubsub(p.target).pull(p.target.subscription, 1).messages) == 1
 
 
 def test_a_backlog_closes_rounds_at_their_bound_without_waiting_for_the_window(project, monkeypatch):
-    monkeypatch.setattr("consumer.intake.ROUND_MESSAGES", 1_000)
+    monkeypatch.setattr("headrace.consumer.local_runner.intake.ROUND_MESSAGES", 1_000)
     p = project(SPEC + "stream: {window: 1h, dedupe_for: 1d}")
     p.publish([payment(f"p{number % 2_500:04}", 100 + number) for number in range(4_000)])
     sizes = []

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from headrace.endpoints import Endpoints
 from headrace.errors import ServiceError
-from headrace.target import Endpoints
 from headrace.warehouse.local import LocalWarehouse
-from tests.support.project import ROOT
 
 SPEC = "name: trips\ncolumns: {id: STRING}\n"
 
@@ -19,20 +18,6 @@ def test_help_imports_neither_beam_nor_googles_clients(project):
     assert "typer" in imported
     assert not imported & {"apache_beam", "google.cloud", "grpc", "pyarrow", "duckdb"}
     assert all(command in result.stdout for command in ("publish", "consume", "replay", "dead-letters"))
-
-
-def test_each_package_imports_only_what_it_may():
-    allowed = {
-        "headrace": set(),
-        "producer": {"headrace"},
-        "consumer": {"headrace"},
-        "replay": {"headrace", "producer"},
-    }
-    for package, others in allowed.items():
-        text = "\n".join(path.read_text() for path in (ROOT / package).rglob("*.py"))
-        imported = set(re.findall(r"^ *(?:from|import) (\w+)", text, re.MULTILINE))
-        assert imported & {*allowed, "infra"} <= {package, *others}
-        assert package != "producer" or "apache_beam" not in imported
 
 
 def test_up_query_down_and_up_again(project):

@@ -2,9 +2,9 @@
 
 import pytest
 
+from headrace.display import plain, records
 from headrace.errors import QueryError
-from headrace.output import plain, records
-from infra.local.database import Database
+from headrace.infra.local.database import Database
 
 
 @pytest.fixture(scope="module")

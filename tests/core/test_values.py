@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headrace.output import plain
+from headrace.display import plain
 from tests.support.decoding import outcomes
 
 

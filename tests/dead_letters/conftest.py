@@ -6,7 +6,8 @@ import pyarrow as pa
 import pytest
 from typer.testing import CliRunner
 
-from consumer.dead_letters import app
+from headrace import clients
+from headrace.cli.dead_letters import app
 from headrace.dead_letters import reading, send
 from headrace.messages import SCHEMA
 from headrace.spec import load_spec
@@ -35,8 +36,8 @@ class Office:
         send(self.target, messages, pa.repeat(reason, len(messages)), pa.repeat(self.day, len(messages)))
 
     def take(self, subscription):
-        pulled = self.target.pubsub.pull(subscription, 0.2)
-        self.target.pubsub.acknowledge(subscription, pulled.ack_ids)
+        pulled = clients.pubsub(self.target).pull(subscription, 0.2)
+        clients.pubsub(self.target).acknowledge(subscription, pulled.ack_ids)
         return pulled.messages
 
     def run(self, *arguments):
@@ -63,6 +64,6 @@ def office(request, tmp_path, monkeypatch):
             (target.topic, target.subscription),
             (target.dead_letter_topic, target.dead_letter_subscription),
         ]:
-            target.pubsub.ensure_topic(topic)
-            target.pubsub.ensure_subscription(subscription, topic)
+            clients.pubsub(target).ensure_topic(topic)
+            clients.pubsub(target).ensure_subscription(subscription, topic)
         yield office

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from headrace import clients
 from headrace.archive.catalog import Catalog
 from headrace.archive.filing import Archive
 from headrace.dead_letters import reading, restore_identity
@@ -54,14 +55,14 @@ def test_a_limit_says_when_it_cuts(office):
 
 
 def test_a_letter_from_elsewhere_is_listed_too(office):
-    office.target.pubsub.publish(office.target.dead_letter_topic, office.messages([b"hello"]))
+    clients.pubsub(office.target).publish(office.target.dead_letter_topic, office.messages([b"hello"]))
     assert [(each["reason"], each["data"]) for each in office.json("list")] == [("no reason given", "hello")]
 
 
 def test_letters_that_another_reader_holds_are_reported(office, monkeypatch, caplog):
     monkeypatch.setattr(reading, "IDLE_SECONDS", 0.3)
     office.reject(office.messages([b"a", b"b"]), "bad")
-    office.target.pubsub.pull(office.target.dead_letter_subscription, 1)
+    clients.pubsub(office.target).pull(office.target.dead_letter_subscription, 1)
     assert office.json("list") == [] and "2 dead letters are left out" in caplog.text
 
 
@@ -121,8 +122,8 @@ def test_a_redrive_ends_though_a_consumer_rejects_everything_again(office, monke
 
 def test_bytes_too_many_for_a_letter_come_from_the_archive_whatever_the_spec_now_says(office):
     messages = office.messages([b"a" * 9_999_500, b"b" * 9_999_900, b"c" * 9_999_500])
-    Catalog().change(office.target.store, rules=["new", "old"])
-    Archive(office.target.store, "e1", "old").write(messages[:2], pa.repeat(office.day, 2), np.zeros(2, bool))
+    Catalog().change(clients.store(office.target), rules=["new", "old"])
+    Archive(clients.store(office.target), "e1", "old").write(messages[:2], pa.repeat(office.day, 2), np.zeros(2, bool))
     office.reject(messages, "long " * 200)
 
     listing = office.run("list", "--json")

@@ -1,11 +1,11 @@
 """The manual against the product: its links, its commands and flags, and its specs."""
 
 import re
-from importlib.metadata import entry_points
 
 import pytest
 import typer
 
+from headrace import cli
 from headrace.spec import model
 from tests.support.project import ROOT
 
@@ -26,12 +26,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_command_and_flag_is_documented():
-    app, manual = typer.Typer(add_completion=False), (ROOT / "docs/commands.md").read_text()
-    for entry in entry_points(group="headrace.commands"):
-        if isinstance(command := entry.load(), typer.Typer):
-            app.add_typer(command, name=entry.name)
-        else:
-            app.command(entry.name)(command)
+    app, manual = cli.application(), (ROOT / "docs/commands.md").read_text()
     commands = list(typer.main.get_command(app).commands.items())
     for name, command in commands:
         commands += [(f"{name} {inner}", each) for inner, each in getattr(command, "commands", {}).items()]

@@ -46,8 +46,8 @@ def trap_stream():
     from headrace import dead_letters
     from headrace.append import Appender
     from headrace.archive.filing import Archive
-    from headrace.archive.store import FolderStore
     from headrace.pubsub import PubSub
+    from headrace.storage.folder import FolderStore
 
     _trap(Archive, "write", "before the archive", "after the archive")
     _trap(FolderStore, "create", after="inside the archive")
@@ -77,7 +77,7 @@ def hasten_stalls():
 
 def shrink_rounds():
     """So that a small backlog is more than the consumer may hold."""
-    from consumer import intake
+    from headrace.consumer.local_runner import intake
 
     intake.ROUND_MESSAGES = 2_000
 

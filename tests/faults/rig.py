@@ -10,8 +10,10 @@ from contextlib import suppress
 
 import psutil
 
+from headrace import clients
+from headrace.endpoints import Endpoints
 from headrace.spec import load_spec
-from headrace.target import Endpoints, Target
+from headrace.target import Target
 from tests.faults import launcher
 from tests.faults.proxy import Abort, Proxy
 
@@ -130,7 +132,7 @@ class Rig:
         return consumer
 
     def query(self, sql):
-        return list(zip(*self.target.warehouse.query(sql).to_pydict().values(), strict=True))
+        return list(zip(*clients.warehouse(self.target).query(sql).to_pydict().values(), strict=True))
 
     def set_trap(self, step, victim=""):
         """Returns whether it has been sprung, as a function."""

@@ -8,6 +8,7 @@ import time
 import pyarrow as pa
 import pytest
 
+from headrace import clients
 from headrace.pubsub.client import ACK_DEADLINE_SECONDS
 from tests.faults import checks
 from tests.faults.launcher import shrink_rounds
@@ -41,7 +42,9 @@ class Notes:
 
     def publish(self, messages, attributes=None):
         attributes = pa.array([attributes and json.dumps(attributes)] * len(messages), pa.string())
-        self.rig.target.pubsub.publish(self.rig.target.topic, pa.table({"data": messages, "attributes": attributes}))
+        clients.pubsub(self.rig.target).publish(
+            self.rig.target.topic, pa.table({"data": messages, "attributes": attributes})
+        )
 
     def shown(self, table="notes"):
         ids = self.rig.query(f"SELECT id FROM {table} WHERE STARTS_WITH(id, '{self.prefix}')")

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from headrace.errors import UsageError
+from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.spec import parse_spec
-from producer.ambiguity import refuse_ambiguous
 from tests.files.support import batches
 
 

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from headrace import files
-from headrace.archive.store import open_store
 from headrace.errors import UsageError
+from headrace.producer.infer.preview import checked_decoder, offline
 from headrace.spec import parse_spec
-from producer.preview import checked_decoder, offline
+from headrace.storage import open_store
 from tests.support.storage import FakeStorage
 
 SPEC = """

@@ -4,12 +4,12 @@ import random
 import pytest
 
 from headrace import limits
+from headrace.display import plain
 from headrace.errors import UsageError
-from headrace.output import plain
+from headrace.producer.infer.draft import draft_spec
+from headrace.producer.infer.naming import pipeline_name
+from headrace.producer.infer.preview import checked_decoder, preview
 from headrace.spec import parse_spec
-from producer.draft import draft_spec
-from producer.naming import pipeline_name
-from producer.preview import checked_decoder, preview
 from tests.files.support import batches
 from tests.support.project import SHARED, needs_shared_data
 

@@ -1,9 +1,9 @@
 import pytest
 
+from headrace.display import plain
 from headrace.errors import UsageError
-from headrace.output import plain
+from headrace.producer.infer.preview import checked_decoder, preview
 from headrace.spec import parse_spec
-from producer.preview import checked_decoder, preview
 from tests.files.support import batches
 
 SPEC = "name: sales\ncolumns: {day: DATE, amount: NUMERIC, paid: BOOL}\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from headrace.dataflow import stream_job_name
+from headrace.dataflow.options import stream_job_name
 from headrace.spec import load_spec
 from headrace.target import Target
 

@@ -2,6 +2,7 @@ import secrets
 
 import pytest
 
+from headrace import clients
 from headrace.spec import load_spec
 from headrace.target import Target
 from tests.pubsub.host import Host, running
@@ -48,5 +49,5 @@ def anywhere(broker, target, request, monkeypatch):
 
 
 def set_up(target):
-    target.pubsub.ensure_topic(target.topic, retention_seconds=3600)
-    target.pubsub.ensure_subscription(target.subscription, target.topic)
+    clients.pubsub(target).ensure_topic(target.topic, retention_seconds=3600)
+    clients.pubsub(target).ensure_subscription(target.subscription, target.topic)

@@ -11,8 +11,8 @@ from pathlib import Path
 import grpc
 
 from headrace.channels import LARGE_MESSAGES
-from headrace.target import Endpoints
-from infra.local.broker import Broker
+from headrace.endpoints import Endpoints
+from headrace.infra.local.broker import Broker
 
 
 class Host:

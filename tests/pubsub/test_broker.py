@@ -12,7 +12,7 @@ from google.cloud import pubsub_v1
 from google.pubsub_v1 import PublisherClient, types
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
 
-from headrace import channels
+from headrace import channels, clients
 from tests.pubsub.traffic import batch, data_of, drain, numbered
 
 PROJECT = "projects/headrace-local"
@@ -43,7 +43,7 @@ def test_publish_pull_and_acknowledge(subscriber, target):
 
     assert {each.message.message_id: each.message.data for each in received} == sent
     assert all(each.message.attributes == {"kind": "test"} for each in received)
-    assert target.pubsub.pull(target.subscription, 0).unacknowledged == 0
+    assert clients.pubsub(target).pull(target.subscription, 0).unacknowledged == 0
 
 
 def test_streaming_pull_redelivers_a_nack(subscriber, target):
@@ -57,10 +57,10 @@ def test_streaming_pull_redelivers_a_nack(subscriber, target):
             message.ack()
             done.put(message.data)
 
-    target.pubsub.publish(target.topic, batch(numbered(200)))
+    clients.pubsub(target).publish(target.topic, batch(numbered(200)))
     streaming = subscriber.subscribe(target.subscription, receive, pubsub_v1.types.FlowControl(max_messages=100))
     try:
-        target.pubsub.publish(target.topic, batch(numbered(100, start=200)))
+        clients.pubsub(target).publish(target.topic, batch(numbered(100, start=200)))
         assert sorted(done.get(timeout=30) for _ in range(300)) == numbered(300)
         assert refused
     finally:
@@ -69,7 +69,7 @@ def test_streaming_pull_redelivers_a_nack(subscriber, target):
 
 
 def test_a_stream_holds_no_more_than_it_asked_for_and_takes_acknowledgements(subscriber, target):
-    target.pubsub.publish(target.topic, batch(numbered(10)))
+    clients.pubsub(target).publish(target.topic, batch(numbered(10)))
     requests = queue.Queue()
     requests.put(
         types.StreamingPullRequest(
@@ -91,13 +91,13 @@ def test_a_stream_holds_no_more_than_it_asked_for_and_takes_acknowledgements(sub
 
 def test_large_messages_come_in_replies_that_the_stock_client_takes(subscriber, target):
     data = numbered(3, size=1_900_000)
-    target.pubsub.publish(target.topic, batch(data))
+    clients.pubsub(target).publish(target.topic, batch(data))
     replies = [subscriber.pull(subscription=target.subscription, max_messages=10) for _ in range(2)]
     assert [each.message.data for reply in replies for each in reply.received_messages] == data
 
 
 def test_a_lease_that_runs_out_wakes_a_waiting_pull(local, target):
-    pubsub = target.pubsub
+    pubsub = clients.pubsub(target)
     pubsub.publish(target.topic, batch(numbered(5)))
     first = pubsub.pull(target.subscription, 5)
     pubsub.acknowledge(target.subscription, first.ack_ids[2:3])
@@ -115,20 +115,20 @@ def test_a_publish_wakes_a_waiting_pull_but_not_an_abandoned_one(subscriber, tar
     time.sleep(0.3)
     abandoned.cancel()
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(target.pubsub.pull, target.subscription, 8)
+        waiting = pool.submit(clients.pubsub(target).pull, target.subscription, 8)
         time.sleep(0.3)
-        target.pubsub.publish(target.topic, batch([b"wanted"]))
+        clients.pubsub(target).publish(target.topic, batch([b"wanted"]))
         assert data_of(waiting.result().messages) == [b"wanted"]
 
 
 def test_each_subscription_gets_what_was_published_after_it_was_made(publisher, subscriber, target):
     late = f"{PROJECT}/subscriptions/late"
-    target.pubsub.publish(target.topic, batch([b"early"]))
+    clients.pubsub(target).publish(target.topic, batch([b"early"]))
     subscriber.create_subscription(name=late, topic=target.topic)
-    target.pubsub.publish(target.topic, batch([b"both"]))
+    clients.pubsub(target).publish(target.topic, batch([b"both"]))
     publisher.delete_topic(topic=target.topic)
     publisher.create_topic(name=target.topic)
-    target.pubsub.publish(target.topic, batch([b"neither"]))
+    clients.pubsub(target).publish(target.topic, batch([b"neither"]))
 
     assert data_of(drain(target)) == [b"early", b"both"]
     assert data_of(drain(target, subscription=late)) == [b"both"]

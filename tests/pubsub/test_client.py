@@ -12,7 +12,7 @@ from google.pubsub_v1 import types
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headrace import backoff, channels, limits, messages
+from headrace import backoff, channels, clients, limits, messages
 from headrace.errors import ServiceError, UsageError
 from headrace.pubsub import Leases, PubSub, client, fits, leases
 from headrace.pubsub.replies import read_reply
@@ -68,13 +68,13 @@ def test_setting_up_again_keeps_the_backlog_and_reports_a_wrong_topic(anywhere):
 
 def test_held_leases_are_extended(local, target, monkeypatch):
     monkeypatch.setattr(leases, "EXTEND_EVERY_SECONDS", 0.05)
-    target.pubsub.publish(target.topic, batch([b"slow"]))
-    ack_ids = target.pubsub.pull(target.subscription, 5).ack_ids
-    target.pubsub.modify_deadline(target.subscription, ack_ids, 1)
+    clients.pubsub(target).publish(target.topic, batch([b"slow"]))
+    ack_ids = clients.pubsub(target).pull(target.subscription, 5).ack_ids
+    clients.pubsub(target).modify_deadline(target.subscription, ack_ids, 1)
 
-    with Leases(target.pubsub, target.subscription) as held:
+    with Leases(clients.pubsub(target), target.subscription) as held:
         held.hold(ack_ids)
-        again = target.pubsub.pull(target.subscription, 1.5)
+        again = clients.pubsub(target).pull(target.subscription, 1.5)
 
     assert (again.ack_ids, again.unacknowledged) == ([], 1)
 
@@ -91,7 +91,7 @@ def test_the_largest_message_that_fits_is_accepted(local, target):
     largest = batch([b"x" * size], [{"a": "b"}])
     assert [len(request) for request in publish_requests(target.topic, largest)] == [limits.REQUEST_BYTES]
 
-    target.pubsub.publish(target.topic, largest)
+    clients.pubsub(target).publish(target.topic, largest)
     assert data_of(drain(target)) == data_of(largest)
 
 
@@ -143,24 +143,24 @@ def test_stopped_services_fail_at_once(target, monkeypatch):
     retries = []
     monkeypatch.setattr(backoff, "listeners", [retries.append])
     with pytest.raises(ServiceError, match=r"not running.*headrace up"):
-        target.pubsub.publish(target.topic, batch([b"x"]))
+        clients.pubsub(target).publish(target.topic, batch([b"x"]))
     with running(target.home):
         pass
     with pytest.raises(ServiceError, match=r"nothing answers.*headrace up"):
-        target.pubsub.publish(target.topic, batch([b"x"]))
+        clients.pubsub(target).publish(target.topic, batch([b"x"]))
     assert retries == []
 
 
 def test_a_working_client_follows_a_restart_to_another_port(target, monkeypatch):
     with running(target.home):
-        target.pubsub.ensure_topic(target.topic)
-        target.pubsub.ensure_subscription(target.subscription, target.topic)
+        clients.pubsub(target).ensure_topic(target.topic)
+        clients.pubsub(target).ensure_subscription(target.subscription, target.topic)
     (target.home / "services.json").unlink()
     retrying = threading.Event()
     monkeypatch.setattr(backoff, "listeners", [lambda _: retrying.set()])
 
     with ThreadPoolExecutor() as pool:
-        publishing = pool.submit(target.pubsub.publish, target.topic, batch([b"patient"]))
+        publishing = pool.submit(clients.pubsub(target).publish, target.topic, batch([b"patient"]))
         assert retrying.wait(30)
         with running(target.home):
             publishing.result()

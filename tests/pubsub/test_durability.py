@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 from google.cloud import pubsub_v1
 
+from headrace import clients
 from headrace.errors import ServiceError
-from infra.local.broker import Broker, ledger, log
-from infra.local.broker.journal import Journal
-from infra.local.broker.ledger import Ledger, ranges
+from headrace.infra.local.broker import Broker, ledger, log
+from headrace.infra.local.broker.journal import Journal
+from headrace.infra.local.broker.ledger import Ledger, ranges
 from tests.pubsub.host import running
 from tests.pubsub.traffic import batch, data_of, drain, numbered
 
@@ -24,9 +25,9 @@ def stored_bytes(target):
 def test_confirmed_publishes_and_acknowledgements_survive_kill(host, target, monkeypatch):
     monkeypatch.setenv("PUBSUB_EMULATOR_HOST", host.address)
     publisher, stop = pubsub_v1.PublisherClient(), threading.Event()
-    target.pubsub.publish(target.topic, batch(numbered(100)))
-    before = target.pubsub.pull(target.subscription, 5)
-    target.pubsub.acknowledge(target.subscription, before.ack_ids[::2])
+    clients.pubsub(target).publish(target.topic, batch(numbered(100)))
+    before = clients.pubsub(target).pull(target.subscription, 5)
+    clients.pubsub(target).acknowledge(target.subscription, before.ack_ids[::2])
 
     def keep_publishing():
         confirmed = {}
@@ -55,9 +56,9 @@ def test_ids_and_times_rise_across_restarts_when_the_clock_goes_back(target, mon
     for clock in 1_700_000_000_999_500, 1_600_000_000_000_000:
         monkeypatch.setattr(log, "_now_micros", lambda clock=clock: clock)
         with running(target.home):
-            target.pubsub.ensure_topic(target.topic)
-            target.pubsub.ensure_subscription(target.subscription, target.topic)
-            target.pubsub.publish(target.topic, batch(numbered(1_500, size=300)))
+            clients.pubsub(target).ensure_topic(target.topic)
+            clients.pubsub(target).ensure_subscription(target.subscription, target.topic)
+            clients.pubsub(target).publish(target.topic, batch(numbered(1_500, size=300)))
             found += drain(target).to_pylist()
             assert stored_bytes(target) < 2_000
 
@@ -71,15 +72,15 @@ def test_disk_is_freed_only_once_every_subscription_is_done(target, monkeypatch)
     monkeypatch.setattr(log, "SEGMENT_BYTES", 100_000)
     data, slow = numbered(10_000, size=200), target.dead_letter_subscription
     with running(target.home):
-        target.pubsub.ensure_topic(target.topic)
+        clients.pubsub(target).ensure_topic(target.topic)
         for subscription in target.subscription, slow:
-            target.pubsub.ensure_subscription(subscription, target.topic)
-        target.pubsub.publish(target.topic, batch(data))
+            clients.pubsub(target).ensure_subscription(subscription, target.topic)
+        clients.pubsub(target).publish(target.topic, batch(data))
         full = stored_bytes(target)
         assert data_of(drain(target)) == data
         assert stored_bytes(target) >= full
         for _ in range(6):
-            target.pubsub.acknowledge(slow, target.pubsub.pull(slow, 5).ack_ids)
+            clients.pubsub(target).acknowledge(slow, clients.pubsub(target).pull(slow, 5).ack_ids)
         assert stored_bytes(target) < full / 2
 
     with running(target.home):
@@ -91,7 +92,7 @@ def test_disk_is_freed_only_once_every_subscription_is_done(target, monkeypatch)
 def test_files_left_by_a_crash_are_removed(target):
     folder = target.home / "broker"
     with running(target.home):
-        target.pubsub.ensure_topic(target.topic)
+        clients.pubsub(target).ensure_topic(target.topic)
     kept = set(folder.iterdir())
     shutil.copy(next(folder.glob("*.log")), folder / "unnamed.1.log")
     (folder / "half-written.new").write_bytes(b"head")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from headrace.cli.publish import publish
 from headrace.errors import ServiceError, UsageError
-from producer.publish import publish
 from tests.pubsub.traffic import data_of, drain
 
 HEADRACE = Path(sys.executable).with_name("headrace")

@@ -9,9 +9,9 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from headrace import messages
+from headrace import clients, messages
 from headrace.errors import ServiceError, UsageError
-from producer import Publisher
+from headrace.producer import Publisher
 from tests.pubsub.host import running
 from tests.pubsub.traffic import data_of, drain, numbered
 
@@ -69,7 +69,7 @@ def test_a_bad_event_is_refused_alone(local, target, spec_path):
 def test_a_lone_event_is_sent_without_a_flush(local, target, spec_path):
     with Publisher(spec_path) as events:
         events.publish(b"alone")
-        assert data_of(target.pubsub.pull(target.subscription, 15).messages) == [b"alone"]
+        assert data_of(clients.pubsub(target).pull(target.subscription, 15).messages) == [b"alone"]
 
 
 def test_threads_share_a_publisher_and_keep_their_own_order(local, target, spec_path, monkeypatch):
@@ -112,8 +112,8 @@ def test_leaving_the_block_raises_and_the_events_can_still_be_sent(target, spec_
         events.publish(b"kept")
 
     with running(target.home):
-        target.pubsub.ensure_topic(target.topic)
-        target.pubsub.ensure_subscription(target.subscription, target.topic)
+        clients.pubsub(target).ensure_topic(target.topic)
+        clients.pubsub(target).ensure_subscription(target.subscription, target.topic)
         events.flush()
         assert data_of(drain(target)) == [b"kept"]
 

@@ -3,7 +3,7 @@ import time
 
 import pyarrow as pa
 
-from headrace import messages
+from headrace import clients, messages
 
 
 def batch(data, attributes=None):
@@ -20,8 +20,8 @@ def drain(target, at_least=0, subscription=None):
     subscription = subscription or target.subscription
     found, deadline = messages.SCHEMA.empty_table(), time.monotonic() + 60
     while True:
-        pulled = target.pubsub.pull(subscription, 0.05)
-        target.pubsub.acknowledge(subscription, pulled.ack_ids)
+        pulled = clients.pubsub(target).pull(subscription, 0.05)
+        clients.pubsub(target).acknowledge(subscription, pulled.ack_ids)
         found = pa.concat_tables([found, pulled.messages])
         if not pulled.ack_ids and (len(found) >= at_least or time.monotonic() > deadline):
             return found

@@ -64,7 +64,7 @@ def archive_objects(project):
 
 
 WAREHOUSE = ("headrace.warehouse.local", "LocalWarehouse")
-STORE = ("headrace.archive.store", "FolderStore")
+STORE = ("headrace.storage.folder", "FolderStore")
 
 
 def killed(project, owner, method, nth, moment, *arguments):

@@ -1,5 +1,6 @@
 import pytest
 
+from headrace import clients
 from headrace.job import Job
 from tests.replay.helpers import SPEC, WAREHOUSE, archive_objects, contents, ids, killed, sales, streamed, summary
 from tests.support.decoding import archive, messages_of
@@ -49,7 +50,7 @@ def assert_in_auckland(p):
     assert p.query("SELECT id, event_date FROM sales ORDER BY id") == expected
     assert p.query("SELECT n FROM totals") == [{"n": 1}, {"n": 1}]
     assert p.call("replay", "--pending").value == []
-    assert not [name for name in p.target.warehouse.tables() if "__e" in name]
+    assert not [name for name in clients.warehouse(p.target).tables() if "__e" in name]
 
 
 def test_a_changed_identity_is_refused_until_all_is_rebuilt(before_the_change):

@@ -1,9 +1,10 @@
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 
+from headrace import clients
 from headrace.archive import objects
 from headrace.job import Job
-from replay import housekeeping
+from headrace.replay import tidy as housekeeping
 from tests.replay.helpers import (
     SPEC,
     STORE,
@@ -32,7 +33,7 @@ def test_tiny_writes_over_many_days_end_in_few_objects_that_hold_every_message(p
     found = [
         (str(day), row["message_id"], row["data"])
         for day, items in job.archive.days().items()
-        for batch in objects.read(job.target.store, items)
+        for batch in objects.read(clients.store(job.target), items)
         for row in batch.to_pylist()
     ]
     assert sorted(found) == sorted(zip(days, sent["message_id"].to_pylist(), sent["data"].to_pylist(), strict=True))
@@ -73,8 +74,8 @@ def test_what_a_killed_run_left_is_dropped_once_it_is_old_and_a_held_candidate_s
     assert not any(p.call("tidy").value.values())
     monkeypatch.setattr(housekeeping, "ABANDONED_AFTER", timedelta(seconds=-1))
     p.call("tidy")
-    assert [name for name in p.target.warehouse.tables() if "__" in name] == [
+    assert [name for name in clients.warehouse(p.target).tables() if "__" in name] == [
         held["candidate"],
         held["candidate"] + "_rejected",
     ]
-    assert not p.target.store.objects("staging")
+    assert not clients.store(p.target).objects("staging")

@@ -2,6 +2,7 @@
 
 import json
 
+from headrace import clients
 from tests.replay.helpers import contents, summary
 from tests.support.project import SHARED, example_spec, needs_shared_data
 
@@ -38,7 +39,7 @@ def test_a_day_the_same_again_a_part_of_the_next_and_then_all_of_it(project):
     assert p.query(f"SELECT COUNT(*) AS n, SUM(revenue) AS revenue {report}") == [{"n": 74, "revenue": "4772.93"}]
     boroughs = {row["borough"]: row["n"] for row in p.query(f"SELECT borough, SUM(trips) AS n {report} GROUP BY 1")}
     assert boroughs == {"Manhattan": 212, "Queens": 26, "Brooklyn": 14, "Bronx": 4}
-    assert not [name for name in p.target.warehouse.tables() if "__" in name]
+    assert not [name for name in clients.warehouse(p.target).tables() if "__" in name]
 
 
 def test_the_whole_month_holds_only_the_day_after_a_stray_trip(project):
@@ -61,7 +62,7 @@ def test_a_snapshot_is_cleaned_summed_and_kept_as_delivered(project):
     ]
     [load] = json.loads(p.query("SELECT loads FROM games_runs")[0]["loads"])
     assert result.value[0]["run_id"].startswith(load["loaded_by"])
-    assert p.target.store.read(load["archived_as"]) == source.read_bytes()
+    assert clients.store(p.target).read(load["archived_as"]) == source.read_bytes()
 
 
 def test_a_file_goes_through_init_up_and_load_with_no_edits(project):

@@ -4,8 +4,8 @@ from datetime import UTC, date, datetime
 import pytest
 
 from headrace.job import Job
-from replay.candidate import Candidate
-from replay.rebuild import Rebuild
+from headrace.replay.rebuild.candidate import Candidate
+from headrace.replay.rebuild.days import Rebuild
 from tests.replay.helpers import SPEC, WAREHOUSE, archive_objects, contents, ids, killed, sales, streamed, summary
 from tests.support.decoding import archive
 

@@ -3,7 +3,8 @@ import os
 import psutil
 import pytest
 
-from replay import staging, workers
+from headrace.replay.stage import steps as staging
+from headrace.replay.stage import workers
 from tests.replay.helpers import SPEC, sales
 from tests.support.decoding import archive
 
@@ -43,7 +44,7 @@ def test_large_work_is_shared_with_another_process(three_days, all_work_is_large
 
 def test_nothing_is_published_when_a_worker_is_killed(three_days, all_work_is_large, monkeypatch):
     def kill_the_other(*arguments, run=workers._run):
-        [other] = (child for child in psutil.Process().children() if "replay.workers" in child.cmdline())
+        [other] = (child for child in psutil.Process().children() if "headrace.replay.stage.workers" in child.cmdline())
         other.kill()
         run(*arguments)
 

@@ -14,11 +14,11 @@ from google.cloud.bigquery import ScalarQueryParameter, SchemaField
 from sqlglot import TokenType, exp
 
 from headrace.errors import Conflict, QueryError
+from headrace.infra.local.database import Database
 from headrace.schema import unmarked
 from headrace.sql import parse
 from headrace.warehouse import Table
 from headrace.warehouse.bigquery_types import arrow_schema, schema_fields
-from infra.local.database import Database
 from tests.support.http import Refusal, Server, page
 
 PROJECT = r"/bigquery/v2/projects/[^/]+"

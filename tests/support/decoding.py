@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 import pyarrow as pa
 
 from headrace.decode import Decoder
+from headrace.display import plain, records
 from headrace.messages import SCHEMA
-from headrace.output import plain, records
 from headrace.spec import parse_spec
 from tests.support.project import encoded
 

@@ -13,12 +13,12 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
-from headrace import cli
-from headrace.output import plain, records
+from headrace import cli, clients
+from headrace.display import plain, records
+from headrace.infra.local import process
+from headrace.infra.provision import provision
 from headrace.spec import load_spec
 from headrace.target import Target
-from infra.local import process
-from infra.provision import provision
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -103,10 +103,10 @@ class Project:
 
     def query(self, sql):
         """The rows as `headrace query --json` gives them, without the cost of a process."""
-        return plain(records(self.target.warehouse.query(sql)))
+        return plain(records(clients.warehouse(self.target).query(sql)))
 
     def publish(self, events):
         data = pa.array(map(encoded, events), pa.binary())
-        self.target.pubsub.publish(
+        clients.pubsub(self.target).publish(
             self.target.topic, pa.table({"data": data, "attributes": pa.nulls(len(data), pa.string())})
         )

@@ -1,5 +1,5 @@
 """The local broker: the part of Pub/Sub's gRPC API that Google's clients need, kept on disk."""
 
-from infra.local.broker.service import Broker
+from headrace.infra.local.broker.service import Broker
 
 __all__ = ["Broker"]

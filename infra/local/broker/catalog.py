@@ -14,11 +14,11 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from google.pubsub_v1 import types
 
 from headrace.channels import Code
-from infra.local.broker.journal import damaged, replace_file
-from infra.local.broker.ledger import Ledger
-from infra.local.broker.log import Log
-from infra.local.broker.rules import Refusal, check_name
-from infra.local.broker.topics import Subscription, Topic
+from headrace.infra.local.broker.journal import damaged, replace_file
+from headrace.infra.local.broker.ledger import Ledger
+from headrace.infra.local.broker.log import Log
+from headrace.infra.local.broker.rules import Refusal, check_name
+from headrace.infra.local.broker.topics import Subscription, Topic
 
 VERSION = 1
 #: As in Pub/Sub, the subscriptions of a deleted topic keep their messages, and give this as their topic.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from infra.local.broker.journal import Journal
+from headrace.infra.local.broker.journal import Journal
 
 Range = tuple[int, int]
 

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
+from headrace.infra.local.broker.journal import Journal, damaged
 from headrace.pubsub.wire import field_header
-from infra.local.broker.journal import Journal, damaged
 
 SEGMENT_BYTES = 16_000_000
 #: The segment being written is given up early once all of it is acknowledged, unless it is smaller than this.

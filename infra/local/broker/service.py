@@ -14,12 +14,12 @@ from grpc import ServicerContext
 from headrace import limits
 from headrace.channels import Code
 from headrace.errors import ServiceError
+from headrace.infra.local.broker import rules
+from headrace.infra.local.broker.catalog import Catalog
+from headrace.infra.local.broker.rules import Refusal
+from headrace.infra.local.broker.stream import Stream
+from headrace.infra.local.broker.topics import Reader
 from headrace.pubsub.wire import UNACKNOWLEDGED_KEY, WAIT_KEY
-from infra.local.broker import rules
-from infra.local.broker.catalog import Catalog
-from infra.local.broker.rules import Refusal
-from infra.local.broker.stream import Stream
-from infra.local.broker.topics import Reader
 
 LONGEST_WAIT_SECONDS = 20.0
 #: A pull is answered this long before its deadline, so that nothing is leased to a caller who has given up.

@@ -9,9 +9,9 @@ from typing import Any
 import grpc
 
 from headrace.channels import Code
-from infra.local.broker import rules
-from infra.local.broker.rules import Refusal
-from infra.local.broker.topics import Reader, Subscription
+from headrace.infra.local.broker import rules
+from headrace.infra.local.broker.rules import Refusal
+from headrace.infra.local.broker.topics import Reader, Subscription
 
 #: Clients take a silent stream for a dead one, so an idle stream sends an empty reply this often.
 KEEPALIVE_SECONDS = 10.0

@@ -9,9 +9,9 @@ from typing import Any
 
 from headrace import limits
 from headrace.channels import Code
-from infra.local.broker.ledger import Ledger, Range
-from infra.local.broker.log import Log
-from infra.local.broker.rules import Refusal
+from headrace.infra.local.broker.ledger import Ledger, Range
+from headrace.infra.local.broker.log import Log
+from headrace.infra.local.broker.rules import Refusal
 
 #: Pointed at an emulator, Google's clients take no reply above gRPC's default of 4 MiB.
 REPLY_BYTES = 4_000_000

@@ -1,0 +1,75 @@
+"""The `headrace` command. Its commands turn flags into calls of `Pipeline`, and results into words or JSON."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from headrace import logs
+from headrace.cli import batch, consume, dead_letters, deploy, publish, query, services, spec
+from headrace.cli.status.command import status as show_status
+from headrace.errors import HeadraceError
+
+log = logging.getLogger(__name__)
+
+_COMMANDS: tuple[Callable[..., None], ...] = (
+    services.demo,
+    spec.init,
+    spec.check,
+    services.up,
+    services.down,
+    services.env,
+    publish.publish,
+    consume.consume,
+    batch.replay,
+    batch.load,
+    query.query,
+    batch.audit,
+    show_status,
+    batch.tidy,
+    deploy.deploy,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"headrace {version('headrace')}")
+        raise typer.Exit()
+
+
+def _root(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Carry events from Pub/Sub to BigQuery, each once, and rebuild any day from the raw archive."""
+
+
+def application() -> typer.Typer:
+    app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    for command in _COMMANDS:
+        app.command()(command)
+    app.add_typer(dead_letters.app, name="dead-letters")
+    return app
+
+
+def run(arguments: list[str]) -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    logs.configure()
+    try:
+        application()(arguments, prog_name="headrace")
+    except HeadraceError as error:
+        log.error("%s", error)
+        sys.exit(error.exit_status)
+
+
+def main() -> None:
+    run(sys.argv[1:])
+
+
+def replay() -> None:
+    run(["replay", *sys.argv[1:]])

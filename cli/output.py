@@ -1,0 +1,48 @@
+"""Printing results. Text from events stays text: no markup, and no control codes reach the terminal."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from headrace.display import cell, harmless, plain
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(plain(value), default=str), flush=True)
+
+
+def print_json_list(pieces: Iterable[list[Any]]) -> None:
+    """Print one list without holding all of it. No piece is empty."""
+    separator = ""
+    print(end="[")
+    for piece in pieces:
+        print(end=separator + json.dumps(plain(piece), default=str)[1:-1])
+        separator = ", "
+    print("]", flush=True)
+
+
+def say(text: str) -> None:
+    """Print a result for people."""
+    print(harmless(text), flush=True)
+
+
+def note(text: str) -> None:
+    """Print progress or a warning, apart from the result."""
+    print(harmless(text), file=sys.stderr, flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    body = list(rows)
+    table = Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        numbers = any(type(row[index]) in (int, float, Decimal) for row in body)
+        table.add_column(Text(harmless(heading)), justify="right" if numbers else "left", overflow="fold")
+    for row in body:
+        table.add_row(*(Text(harmless(cell(value))) for value in row))
+    Console(width=None if sys.stdout.isatty() else 100_000).print(table)

@@ -1,0 +1,1 @@
+"""`status` for the terminal, and as a page."""

@@ -1,0 +1,45 @@
+"""`status`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from headrace import limits
+from headrace.cli.batch import HELD
+from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_target
+from headrace.errors import UsageError
+
+
+def status(
+    days: Annotated[
+        int,
+        typer.Option(metavar="N", min=1, max=limits.DAYS_PER_REPLAY, help="The latest days to show; held ones always."),
+    ] = 60,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one self-contained page.")] = None,
+    spec_path: SpecOption = DEFAULT_SPEC,
+    kind: TargetOption = Kind.local,
+    as_json: JsonOption = False,
+) -> None:
+    """Show days, runs, freshness, dead letters and fields that no column names. Exits 3 if a day is held."""
+    from dataclasses import asdict
+
+    from headrace.cli.output import note, print_json
+    from headrace.cli.status import page, text
+    from headrace.job import Job
+    from headrace.replay.status import facts
+
+    found = facts.gather(*Job.inspect(*open_target(spec_path, kind)), days)
+    if html:
+        try:
+            html.write_text(page.render(found), encoding="utf-8")
+        except OSError as error:
+            raise UsageError(f"Cannot write {html}: {error.strerror}. Give --html another path.") from error
+    if as_json:
+        print_json(asdict(found))
+    else:
+        text.show(found)
+    if html:
+        note(f"Wrote {html}.")
+    if found.held:
+        raise typer.Exit(HELD)

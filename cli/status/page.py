@@ -1,0 +1,19 @@
+"""`status --html`: one page with no script and nothing to fetch. Every value is escaped."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from headrace.cli.status import words
+from headrace.replay.status.facts import Status
+from headrace.tables import COUNTS
+
+
+def render(status: Status) -> str:
+    templates = Environment(
+        loader=PackageLoader("headrace.cli.status", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"figure": words.figure, "moment": words.moment}
+    return templates.get_template("page.html").render(status=status, words=words, counts=COUNTS)

@@ -1,0 +1,1 @@
+"""Running the streaming job on Dataflow."""

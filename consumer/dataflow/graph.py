@@ -1,0 +1,24 @@
+"""The streaming pipeline as Dataflow runs it: its own read of Pub/Sub, and then the shared steps."""
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import WorkerOptions
+
+from headrace.beam_internals.dataflow import read_serialized
+from headrace.consumer.dataflow.gather import Gather
+from headrace.consumer.pipeline import Layout, carry, patient
+from headrace.job import Job
+
+#: Beam's default is no cache, with which a worker would fetch a shard's whole dedupe state for every window.
+STATE_CACHE_MB = 512
+
+
+def carry_singles(serialized: beam.PCollection, job: Job) -> beam.PCollection:
+    """From single messages, as Dataflow delivers them, to receipts."""
+    layout = Layout.on_dataflow(job)
+    return carry(serialized | "Gather" >> beam.ParDo(Gather(layout.window)), patient(job), layout)
+
+
+def dataflow_stream(pipeline: beam.Pipeline, job: Job) -> None:
+    workers = pipeline.options.view_as(WorkerOptions)
+    workers.max_cache_memory_usage_mb = workers.max_cache_memory_usage_mb or STATE_CACHE_MB
+    carry_singles(pipeline | "Read" >> read_serialized(job.target.subscription), job)

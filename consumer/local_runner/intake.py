@@ -1,0 +1,155 @@
+"""Pulling the next round in the background, within bounds, while the pipeline works on the current one."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial
+
+import pyarrow as pa
+
+from headrace.consumer.local_runner.idle import Idleness
+from headrace.pubsub import Leases, PubSub
+
+#: A round that reaches either bound closes early. One more is being processed, so memory holds two at most.
+ROUND_MESSAGES = 96_000
+ROUND_BYTES = 32_000_000
+#: With nothing to pull, an empty round moves time on this often.
+EMPTY_ROUND_SECONDS = 5.0
+#: How soon a signal is noticed, and the least time between two pulls that find nothing.
+TICK_SECONDS = 0.2
+#: A pull still out this long after a stop is stuck in an outage, and holds nothing.
+LAST_PULL_SECONDS = 2.0
+
+
+class PullTime:
+    """Time in fixed windows, in microseconds. It follows the clock, but can be moved on, and never goes back."""
+
+    def __init__(self, window: timedelta) -> None:
+        self.window = window // timedelta(microseconds=1)
+        self._offset = (time.time_ns() - time.monotonic_ns()) // 1_000
+
+    def now(self) -> int:
+        return time.monotonic_ns() // 1_000 + self._offset
+
+    def window_start(self) -> int:
+        return self.now() // self.window * self.window
+
+    def move_to(self, moment: int) -> None:
+        self._offset += max(0, moment - self.now())
+
+
+@dataclass
+class Taken:
+    """What was pulled in one window."""
+
+    start: int = 0
+    end: int = 0
+    batches: list[pa.Table] = field(default_factory=list)
+    leases: list[int] = field(default_factory=list)
+    messages: int = 0
+    size: int = 0
+
+    @property
+    def full(self) -> bool:
+        return self.messages >= ROUND_MESSAGES or self.size >= ROUND_BYTES
+
+
+class Intake:
+    """`stop` ends the pulling; what has been pulled by then is still handed out."""
+
+    def __init__(self, leases: Leases, window: timedelta, stop: threading.Event, idleness: Idleness | None) -> None:
+        self._leases, self._stop, self._idleness = leases, stop, idleness
+        self._time = PullTime(window)
+        self._changed = threading.Condition()
+        self._open = Taken()
+        self._dry = False
+        self._pullers: list[Future[None]] = []
+        self._acknowledging = in_background(lambda: None)
+
+    def start(self, pubsub: PubSub, subscription: str, threads: int) -> None:
+        self._pullers = [in_background(lambda: self._keep_pulling(pubsub, subscription)) for _ in range(threads)]
+
+    def _keep_pulling(self, pubsub: PubSub, subscription: str) -> None:
+        while not self._stop.is_set():
+            with self._changed:
+                if not self._changed.wait_for(lambda: not self._open.full, TICK_SECONDS):
+                    continue
+            began = time.monotonic()
+            if not self.pull(pubsub, subscription):
+                self._stop.wait(began + TICK_SECONDS - time.monotonic())
+
+    def pull(self, pubsub: PubSub, subscription: str) -> bool:
+        """Add one pull to the open round. False if it found nothing."""
+        pulled = pubsub.pull(subscription, TICK_SECONDS if self._idleness else 1.0)
+        with self._changed:
+            if pulled.ack_ids:
+                self._add(pulled.messages, self._leases.hold(pulled.ack_ids))
+            if self._idleness:
+                # Whoever waits for the end of a backlog need not also wait for the end of the window.
+                self._dry = not pulled.ack_ids
+                if self._idleness.reached(pulled):
+                    self._stop.set()
+            self._changed.notify_all()
+        return bool(pulled.ack_ids)
+
+    def _add(self, batch: pa.Table, lease: int) -> None:
+        taken = self._open
+        if not taken.batches:
+            taken.start = self._time.window_start()
+            taken.end = taken.start + self._time.window
+        taken.batches.append(batch)
+        taken.leases.append(lease)
+        taken.messages += len(batch)
+        taken.size += batch.nbytes
+
+    def take(self) -> Taken | None:
+        """Wait for the open round to close. None once stopped and empty."""
+        with self._changed:
+            empty_until = time.monotonic() + EMPTY_ROUND_SECONDS
+            while not self._stop.is_set() and (left := self._seconds_left(empty_until)) > 0:
+                self._changed.wait(min(left, TICK_SECONDS))
+        if stopping := self._stop.is_set():
+            wait(self._pullers, LAST_PULL_SECONDS)
+        for puller in self._pullers:
+            if puller.done():
+                puller.result()
+        with self._changed:
+            taken, self._open = self._open, Taken()
+            self._changed.notify_all()
+            if not taken.batches:
+                return None if stopping else Taken(self._time.window_start(), self._time.window_start())
+            self._time.move_to(taken.end)
+            return taken
+
+    def _seconds_left(self, empty_until: float) -> float:
+        if not self._open.batches:
+            return empty_until - time.monotonic()
+        return 0 if self._open.full or self._dry else (self._open.end - self._time.now()) / 1e6
+
+    def acknowledge(self, taken: Taken) -> None:
+        """In the background, one round at a time."""
+        self._acknowledging.result()
+        self._acknowledging = in_background(partial(self._leases.acknowledge, *taken.leases))
+
+    def close(self) -> None:
+        self._stop.set()
+        self._acknowledging.result()
+        wait(self._pullers, LAST_PULL_SECONDS)
+
+
+def in_background(work: Callable[[], None]) -> Future[None]:
+    """Unlike an executor's, this thread lets the process exit while it waits out an outage."""
+    future: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            work()
+            future.set_result(None)
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

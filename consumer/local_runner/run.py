@@ -1,0 +1,81 @@
+"""Running the streaming job in this process."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pyarrow as pa
+
+from headrace import backoff, clients
+from headrace.beam_internals.direct_runner import run_in_rounds
+from headrace.consumer.local_runner.counts import Counts
+from headrace.consumer.local_runner.idle import Idleness
+from headrace.consumer.local_runner.intake import Intake
+from headrace.consumer.local_runner.rounds import Rounds
+from headrace.consumer.pipeline import Layout, carry, patient
+from headrace.errors import HeadraceError
+from headrace.job import Job
+from headrace.pubsub import Leases
+from headrace.spec import Spec
+from headrace.target import Target
+
+START_PATIENCE_SECONDS = 3.0
+REPORT_EVERY_SECONDS = 2.0
+SLOW_DRAIN_SECONDS = 4.0
+#: Pub/Sub is far enough away to need several pulls at once. Nearby, one at a time keeps messages in order.
+CLOUD_PULLERS = 4
+
+log = logging.getLogger(__name__)
+
+
+def run(spec: Spec, target: Target, counts: Counts, stop: threading.Event, idleness: Idleness | None) -> None:
+    """Stream until `stop` is set or the subscription is idle, then drain. Only the start gives up on an outage."""
+    impatient = replace(target, patience_seconds=START_PATIENCE_SECONDS)
+    job = patient(Job.start(spec, impatient))
+    layout = Layout.in_process(job)
+    backoff.listeners.append(lambda _: counts.add({"retries": 1}))
+    with _reporting(counts, stop), Leases(clients.pubsub(job.target), target.subscription) as leases:
+        intake = Intake(leases, layout.window, stop, idleness)
+        intake.pull(clients.pubsub(impatient), target.subscription)
+        log.info("Consuming %s. Ctrl-C drains and stops.", target.subscription)
+        intake.start(clients.pubsub(job.target), target.subscription, 1 if target.is_local else CLOUD_PULLERS)
+        rounds = Rounds(job, intake, counts)
+        try:
+            run_in_rounds(rounds, pa.Table, lambda batches: carry(batches, job, layout))
+        finally:
+            intake.close()
+    counts.report(final=True)
+    if rounds.superseded:
+        raise HeadraceError(
+            f"`replay --all` has rebuilt {spec.name} since this consumer started, so it has stopped. "
+            "Nothing is lost. Start it again with the current spec: headrace consume"
+        )
+
+
+@contextmanager
+def _reporting(counts: Counts, stop: threading.Event) -> Iterator[None]:
+    done = threading.Event()
+
+    def report() -> None:
+        running_at, warned = time.monotonic(), False
+        while not done.wait(REPORT_EVERY_SECONDS):
+            counts.report()
+            if not stop.is_set():
+                running_at = time.monotonic()
+            elif not warned and time.monotonic() - running_at > SLOW_DRAIN_SECONDS:
+                warned = True
+                log.warning(
+                    "Still draining: a service is slow or down. Signal again to exit at once. "
+                    "That loses nothing: what is not acknowledged is delivered again."
+                )
+
+    reporter = threading.Thread(target=report, daemon=True)
+    reporter.start()
+    try:
+        yield
+    finally:
+        done.set()
+        reporter.join()

@@ -1,0 +1,1 @@
+"""Submitting and watching jobs on Dataflow, for the stream and for replay."""

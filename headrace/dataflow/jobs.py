@@ -1,0 +1,163 @@
+"""Building, submitting and watching Dataflow jobs.
+
+Beam builds the job. The requests are made here: Beam's would retry a refused permission for many minutes, and would
+look for ever for a job to update that has just ended.
+"""
+
+import copy
+import logging
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, TestOptions
+from google.api_core.exceptions import Conflict as AlreadyExists
+from google.cloud import dataflow_v1beta3 as api
+
+from headrace.backoff import FOREVER
+from headrace.beam_internals.dataflow import JobDescription, Stager
+from headrace.errors import Conflict, ServiceError, UsageError
+from headrace.rest import TIMEOUT_SECONDS, Service
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Build = Callable[[beam.Pipeline], None]
+State = api.JobState
+
+DATAFLOW = Service(
+    "Dataflow",
+    "dataflow.googleapis.com",
+    "roles/dataflow.developer on the project, and roles/iam.serviceAccountUser on the workers' account",
+    "DATAFLOW_EMULATOR_HOST",
+)
+ENDED = (
+    State.JOB_STATE_DONE,
+    State.JOB_STATE_FAILED,
+    State.JOB_STATE_CANCELLED,
+    State.JOB_STATE_UPDATED,
+    State.JOB_STATE_DRAINED,
+)
+LONGEST_POLL_SECONDS = 15.0
+#: A failed job's log can lag its state.
+LOG_LAG_SECONDS = 20.0
+
+
+def state_name(job: api.Job) -> str:
+    return getattr(job.current_state, "name", "unknown").removeprefix("JOB_STATE_").lower().replace("_", " ")
+
+
+def poll(look: Callable[[], T | None], seconds: float) -> T | None:
+    """The first answer of `look` that is not None, if one comes in time."""
+    deadline, pause = time.monotonic() + seconds, 0.05
+    while (found := look()) is None and time.monotonic() < deadline:
+        time.sleep(min(pause, max(0.0, deadline - time.monotonic())))
+        pause = min(pause * 2, LONGEST_POLL_SECONDS)
+    return found
+
+
+def describe(options: PipelineOptions, build: Build, replacing: str | None = None) -> JobDescription:
+    """The job's graph and settings, made without any request. `replacing` is the id of a job to update."""
+    options = copy.deepcopy(options)
+    cloud = options.view_as(GoogleCloudOptions)
+    renamed, cloud.transform_name_mapping = cloud.transform_name_mapping, None
+    options.view_as(TestOptions).dry_run = True
+    try:
+        pipeline = beam.Pipeline(options=options)
+    except ValueError as error:
+        raise UsageError(f"Beam refuses the job's options. Mend the spec's `gcp` section. {error}") from error
+    build(pipeline)
+    job = pipeline.run().job  # type: ignore[attr-defined]
+    job.options.view_as(TestOptions).dry_run = False
+    if replacing:
+        job.google_cloud_options.update = True
+        job.proto.replace_job_id = replacing
+        job.proto.transform_name_mapping = renamed or {}
+    return job
+
+
+class Dataflow:
+    """The jobs that bear the name in `options`. Nothing here can cancel one."""
+
+    def __init__(self, options: PipelineOptions, patience_seconds: float) -> None:
+        cloud = options.view_as(GoogleCloudOptions)
+        self.name: str = cloud.job_name
+        self._options = options
+        self._patience_seconds = patience_seconds
+        self._where = {"project_id": cloud.project, "location": cloud.region}
+        client: dict[str, Any] = {
+            "client_options": {"api_endpoint": cloud.dataflow_endpoint or None},
+            "transport": "rest",
+            **DATAFLOW.client_arguments(),
+        }
+        self._jobs = api.JobsV1Beta3Client(**client)
+        self._messages = api.MessagesV1Beta3Client(**client)
+
+    def page(self, job: api.Job) -> str:
+        region, project = self._where["location"], self._where["project_id"]
+        return f"https://console.cloud.google.com/dataflow/jobs/{region}/{job.id}?project={project}"
+
+    def active(self) -> list[api.Job]:
+        """There are two while an update is under way."""
+        request = {**self._where, "filter": api.ListJobsRequest.Filter.ACTIVE}
+
+        def listing() -> list[api.Job]:
+            pages = list(self._jobs.list_jobs(request, timeout=TIMEOUT_SECONDS).pages)
+            if any(page.failed_location for page in pages):
+                raise ServiceError("Dataflow could not list all its jobs. Try again later.", transient=True)
+            jobs = (job for page in pages for job in page.jobs)
+            return [job for job in jobs if job.name == self.name and job.current_state not in ENDED]
+
+        return self._call("list Dataflow's jobs", listing)
+
+    def refresh(self, job: api.Job) -> api.Job:
+        request = {**self._where, "job_id": job.id}
+        return self._call(f"read the job {job.id}", lambda: self._jobs.get_job(request, timeout=TIMEOUT_SECONDS))
+
+    def submit(self, build: Build, replacing: str | None = None) -> api.Job:
+        job = describe(self._options, build, replacing)
+        Stager(job.options, self._patience_seconds).create_job_description(job)
+        taken = f"Someone else has just started or updated {self.name}. Once that has settled, try again."
+
+        # Safe to repeat: given the same client_request_id, Dataflow answers with the job that it already made.
+        def create() -> api.Job:
+            try:
+                return self._jobs.create_job({**self._where, "job": job.proto}, timeout=TIMEOUT_SECONDS)
+            except AlreadyExists as error:
+                raise Conflict(taken) from error
+
+        created = self._call(f"submit the job {self.name}", create)
+        if created.client_request_id not in ("", job.proto.client_request_id):
+            raise Conflict(taken)
+        return created
+
+    def drain(self, job: api.Job) -> None:
+        request = {**self._where, "job_id": job.id, "job": {"requested_state": State.JOB_STATE_DRAINED}}
+
+        def ask() -> None:
+            if self.refresh(job).current_state == State.JOB_STATE_RUNNING:
+                self._jobs.update_job(request, timeout=TIMEOUT_SECONDS)
+
+        self._call(f"drain the job {job.id}", ask)
+
+    def why_ended(self, job: api.Job) -> str:
+        request = {**self._where, "job_id": job.id, "minimum_importance": api.JobMessageImportance.JOB_MESSAGE_ERROR}
+
+        def errors() -> str | None:
+            messages = self._messages.list_job_messages(request, timeout=TIMEOUT_SECONDS)
+            return " ".join([message.message_text for message in messages][-3:]) or None
+
+        lag = LOG_LAG_SECONDS if job.current_state == State.JOB_STATE_FAILED else 0
+        return poll(lambda: self._call(f"read the log of {job.id}", errors), lag) or f"It is {state_name(job)}."
+
+    def run_batch(self, build: Build) -> None:
+        """Submit a batch job and wait for it to succeed."""
+        submitted = self.submit(build)
+        log.info("Waiting for the Dataflow job %s", self.page(submitted))
+        ended = poll(lambda: job if (job := self.refresh(submitted)).current_state in ENDED else None, FOREVER)
+        if ended and ended.current_state != State.JOB_STATE_DONE:
+            raise ServiceError(f"The Dataflow job did not finish: {self.why_ended(ended)} See {self.page(ended)}")
+
+    def _call(self, doing: str, call: Callable[[], T]) -> T:
+        return DATAFLOW.call(doing, call, self._patience_seconds)

@@ -1,0 +1,106 @@
+"""Beam's options for a job on Dataflow: the spec's settings, then gcp.options, then the command line."""
+
+import hashlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from headrace.beam_internals.flags import FlagParser
+from headrace.errors import UsageError
+from headrace.spec import Gcp, Spec
+from headrace.target import Target, gcp_settings
+
+log = logging.getLogger(__name__)
+
+#: The Dockerfile's.
+IMAGE_PYTHON = "3.11"
+
+#: Options that would start a second reader of the subscription, or something other than the job that was asked for.
+_RESERVED = {
+    "runner": "it is always Dataflow",
+    "project": "set gcp.project",
+    "region": "set gcp.region",
+    "job_name": "the job is found by its name, which comes from the spec's",
+    "streaming": "the command decides",
+    "update": "deploy updates a running job by itself",
+    "dry_run": "use deploy --dry-run",
+    "template_location": "no template is made",
+    "impersonate_service_account": "use `gcloud auth application-default login --impersonate-service-account`",
+}
+
+
+def stream_job_name(spec: Spec) -> str:
+    """Dataflow's names have no capitals, so a digest keeps `Orders` from updating the job of `orders`."""
+    digest = "" if spec.name.islower() else f"-{hashlib.sha256(spec.name.encode()).hexdigest()[:6]}"
+    return f"{spec.name.lower().replace('_', '-')}{digest}-consume"
+
+
+def dataflow_options(
+    spec: Spec, target: Target, job_name: str, streaming: bool, extra: Sequence[str] = ()
+) -> PipelineOptions:
+    gcp = gcp_settings(spec)
+    parser = FlagParser()
+    given = [*parser.flags(gcp.options), *extra]
+    for name in (flag[2:].partition("=")[0] for flag in given if flag.startswith("--")):
+        if name in _RESERVED:
+            raise UsageError(f"The Beam option {name} cannot be set: {_RESERVED[name]}.")
+    parser.check(given)
+    settings = {"runner": "DataflowRunner", "project": target.project, "job_name": job_name, **_settings(gcp)}
+    flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
+    # The image holds all the code, so nothing is staged from this machine.
+    flags += ["--sdk_location=container", "--no_save_main_session"]
+    flags += ["--experiments=disable_logging_submission_environment", f"--labels=headrace={spec.name.lower()[:63]}"]
+    flags += ["--streaming", "--enable_streaming_engine"] if streaming else []
+    flags += [] if gcp.public_ips else ["--no_use_public_ips"]
+    chosen = parser.parse_known_args([*flags, *given])[0]
+    if not chosen.sdk_container_image:
+        image = f"{gcp.region}-docker.pkg.dev/{gcp.project.replace(':', '/')}/REPOSITORY/headrace:TAG"
+        raise UsageError(
+            "Dataflow's workers need an image that holds Headrace. Build one from the Dockerfile in Headrace's source "
+            f"(docker build --platform linux/amd64 -t {image} . && docker push {image}), "
+            "and name it in the spec as gcp.image."
+        )
+    _warn_about_workers(chosen.service_account_email)
+    return PipelineOptions([*flags, *given])
+
+
+def _warn_about_workers(account: str | None) -> None:
+    """Dataflow shows a streaming job as running even while either of these fails all its work."""
+    if not account:
+        log.warning(
+            "gcp.service_account is not set, so the workers use the project's default account, to which Terraform "
+            "grants nothing. Set it to: terraform -chdir=infra/terraform output -raw worker_account"
+        )
+    python = "{}.{}".format(*sys.version_info)
+    if python != IMAGE_PYTHON:
+        log.warning(
+            "Workers refuse a job that another Python built: this is %s, and Headrace's Dockerfile has %s. "
+            "Unless you changed the image, install Headrace under Python %s and run this again.",
+            python,
+            IMAGE_PYTHON,
+            IMAGE_PYTHON,
+        )
+
+
+def _settings(gcp: Gcp) -> dict[str, str | int | None]:
+    subnetwork = gcp.subnetwork
+    if subnetwork and "/" not in subnetwork:
+        subnetwork = f"regions/{gcp.region}/subnetworks/{subnetwork}"
+    elif subnetwork and subnetwork.startswith("projects/"):
+        subnetwork = f"https://www.googleapis.com/compute/v1/{subnetwork}"
+    return {
+        "region": gcp.region,
+        "temp_location": f"gs://{gcp.bucket}/dataflow/temp",
+        "staging_location": f"gs://{gcp.bucket}/dataflow/staging",
+        "sdk_container_image": gcp.image,
+        "num_workers": gcp.workers,
+        "max_num_workers": gcp.max_workers,
+        "machine_type": gcp.machine_type,
+        "disk_size_gb": gcp.disk_gb,
+        "network": gcp.network,
+        "subnetwork": subnetwork,
+        "service_account_email": gcp.service_account,
+        "dataflow_kms_key": gcp.kms_key,
+    }

@@ -1,0 +1,59 @@
+"""Values as JSON and as text, for whatever shows them to a person or a program."""
+
+import base64
+import json
+import math
+import re
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON holds it: NUMERIC as text, TIMESTAMP as RFC 3339 in UTC, BYTES as base64."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, Decimal):
+        text = f"{value:f}"
+        return text.rstrip("0").rstrip(".") if "." in text else text
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).replace(tzinfo=None).isoformat() + "Z"
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value
+
+
+def records(table: "pa.Table") -> list[dict[str, Any]]:
+    """A table's rows, with JSON columns as the values that they hold."""
+    from headrace.schema import element_type, type_name
+
+    def opened(value: Any, field: "pa.Field") -> Any:
+        if isinstance(value, list):
+            return [opened(item, field) for item in value]
+        if isinstance(value, dict):
+            return {child.name: opened(value[child.name], child) for child in element_type(field)}
+        return value if value is None or type_name(field) != "JSON" else json.loads(value, parse_float=_exact_float)
+
+    return [{field.name: opened(row[field.name], field) for field in table.schema} for row in table.to_pylist()]
+
+
+def _exact_float(text: str) -> float | str:
+    return float(text) if Decimal(repr(float(text))) == Decimal(text) else text
+
+
+def harmless(text: str) -> str:
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def cell(value: Any) -> str:
+    value = plain(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,1 @@
+"""Looking at a file's events before they have types, to find what would be misread without a word."""

@@ -1,0 +1,39 @@
+"""Immutable named objects, in a folder or a bucket."""
+
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from headrace.storage.folder import FolderStore
+
+
+class Store(Protocol):
+    """Names are relative and use `/`. Failures are ServiceErrors, raised once the backoff has run out."""
+
+    def uri(self, name: str) -> str:
+        """The path or gs:// address, for people and for the warehouse."""
+
+    def create(self, name: str, content: bytes | Path) -> bool:
+        """Store bytes or a file, whole and durably. False, changing nothing, if the name is taken.
+
+        A retry can find its own first attempt: where it matters who won, read the object back.
+        """
+
+    def open(self, name: str) -> BinaryIO:
+        """A seekable reader. Raises FileNotFoundError."""
+
+    def read(self, name: str) -> bytes:
+        """Raises FileNotFoundError."""
+
+    def objects(self, folder: str) -> dict[str, int]:
+        """The size of each object at any depth under `folder`, in order of name."""
+
+    def delete(self, name: str) -> None:
+        """An object that is already gone is no error."""
+
+
+def open_store(root: str, patience_seconds: float) -> Store:
+    if root.startswith("gs://"):
+        from headrace.storage.bucket import BucketStore  # Google's client is slow to import.
+
+        return BucketStore(root, patience_seconds)
+    return FolderStore(Path(root), patience_seconds)

@@ -1,0 +1,124 @@
+"""What a spec would make of a file, worked out with no services."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from headrace import display, messages, sql
+from headrace.cli import output
+from headrace.decode import Decoded, Decoder, reason_group
+from headrace.decode.screening import screen
+from headrace.errors import QueryError
+from headrace.inspection import sample
+from headrace.inspection.first_batch import refuse_ambiguous
+from headrace.lookups import read_lookups
+from headrace.spec import Spec
+
+EXAMPLE_BYTES = 1_000
+UNNAMED_FIELDS = 200
+
+
+@dataclass
+class Preview:
+    """The counts cover the whole file; `rows` and `rejections` hold the first few."""
+
+    raw: int = 0
+    kept: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    filtered: int = 0
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    rejections: list[dict[str, Any]] = field(default_factory=list)
+    reasons: dict[str, int] = field(default_factory=dict)
+    unnamed_fields: list[str] = field(default_factory=list)
+
+
+def offline(spec: Spec) -> tuple[Spec, list[str]]:
+    """The spec without what needs a warehouse, and a note on each thing left out."""
+    tables = {name: lookup for name, lookup in spec.lookups.items() if lookup.table}
+    missing = {column.lower() for lookup in tables.values() for column in lookup.take}
+    conditions = {f"rules.{name}": rule for name, rule in spec.rules.items()} | {"where": spec.where}
+    skipped = [key for key, condition in conditions.items() if condition and _reads(key, condition) & missing]
+    changes = {
+        "lookups": {name: lookup for name, lookup in spec.lookups.items() if name not in tables},
+        "rules": {name: rule for name, rule in spec.rules.items() if f"rules.{name}" not in skipped},
+        "where": None if "where" in skipped else spec.where,
+    }
+    notes = [f"lookups.{name} is not applied: a table cannot be read without the services." for name in tables]
+    notes += [f"{key} is not applied: it reads a column of such a lookup." for key in skipped]
+    return spec.model_copy(update=changes), notes
+
+
+def _reads(key: str, condition: str) -> set[str]:
+    try:
+        return sql.column_names(condition)
+    except QueryError as error:
+        raise QueryError(f"{key}: {error}") from error
+
+
+def checked_decoder(spec: Spec) -> Decoder:
+    """Raises UsageError for a mistake in the spec's SQL or lookups."""
+    sql.check_queries(spec)
+    return Decoder(spec, read_lookups(spec, None))
+
+
+def preview(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str, shown: int) -> Preview:
+    result, now = Preview(), datetime.now(UTC)
+    reasons: Counter[str] = Counter()
+    unnamed: dict[str, None] = {}
+    identities = [decoder.schema.empty_table().select(["event_date", "_key"])]
+    for batch in batches:
+        if not result.raw:
+            refuse_ambiguous(spec, batch, name)
+        decoded = decoder.decode(_as_messages(batch, now))
+        # With no `time`, the day depends on when or how the file is loaded.
+        columns = [*decoder.columns.names, *(["event_date"] if spec.time else [])]
+        result.rows += display.records(decoded.rows.select(columns).slice(0, shown - len(result.rows)))
+        _add_rejections(result, reasons, batch, decoded, shown)
+        if len(unnamed) < UNNAMED_FIELDS:
+            unnamed |= dict.fromkeys(sample.unnamed_fields(screen(batch)[0], spec.columns))
+        identities.append(decoded.rows.select(["event_date", "_key"]))
+        result.raw += len(batch)
+        result.filtered += int(decoded.filtered.sum())
+    accepted = pa.concat_tables(identities)
+    result.kept = len(accepted.group_by(accepted.column_names).aggregate([]))
+    result.duplicates, result.rejected = len(accepted) - result.kept, reasons.total()
+    result.reasons, result.unnamed_fields = dict(reasons.most_common()), list(unnamed)[:UNNAMED_FIELDS]
+    return result
+
+
+def _as_messages(batch: pa.Table, now: datetime) -> pa.Table:
+    added = [pa.repeat("", len(batch)), pa.repeat(pa.scalar(now, messages.TIMESTAMP), len(batch))]
+    return pa.table([batch["data"], batch["attributes"], *added], schema=messages.SCHEMA)
+
+
+def _add_rejections(result: Preview, reasons: Counter[str], batch: pa.Table, decoded: Decoded, shown: int) -> None:
+    """Every reason gets an example, however late it first appears."""
+    rejected = np.flatnonzero(decoded.rejected)
+    for index, reason in zip(rejected.tolist(), decoded.reasons.take(rejected).to_pylist(), strict=True):
+        group = reason_group(reason)
+        if len(result.rejections) < shown or group not in reasons:
+            data = batch["data"][index].as_py()[:EXAMPLE_BYTES].decode(errors="backslashreplace")
+            result.rejections.append({"row": result.raw + index + 1, "reason": reason, "data": data})
+        reasons[group] += 1
+
+
+def print_preview(result: Preview) -> None:
+    if result.rows:
+        output.print_table(list(result.rows[0]), [list(row.values()) for row in result.rows])
+        output.say("")
+    output.say(
+        f"{result.raw:,} raw: {result.kept:,} kept, {result.duplicates:,} duplicates, "
+        f"{result.rejected:,} rejected, {result.filtered:,} filtered."
+    )
+    first = {reason_group(rejection["reason"]): rejection for rejection in reversed(result.rejections)}
+    for group, count in result.reasons.items():
+        example = first[group]
+        output.say(f"{count:>8,}  {example['reason']}\n{'':10}first in row {example['row']:,}: {example['data'][:300]}")
+    if result.unnamed_fields:
+        output.say(f"Fields that no column names, kept in the archive only: {', '.join(result.unnamed_fields)}")

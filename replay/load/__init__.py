@@ -1,0 +1,1 @@
+"""`load`: putting delivered files into the archive."""

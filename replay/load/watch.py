@@ -1,0 +1,93 @@
+"""`load --watch`: each new, complete file in a folder is loaded once."""
+
+import fcntl
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from headrace import clients, files
+from headrace.errors import ServiceError, UsageError
+from headrace.replay.load import delivery as loads
+from headrace.replay.load.loader import Loading
+from headrace.replay.runs import Run
+
+POLL_SECONDS = 0.5
+RETRY_SECONDS = 10.0
+log = logging.getLogger(__name__)
+
+Version = tuple[str, int, int]
+
+
+def watch(folder: str, settle_seconds: float, start: Callable[[], Loading]) -> Iterator[Run]:
+    """Until Ctrl-C or SIGTERM. `start` is called for each file, so that each meets the spec as it then is."""
+    if not Path(folder).is_dir():
+        raise UsageError(f"--watch needs a local folder; {folder} is not one. For a bucket, see docs/google-cloud.md.")
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    log.info("Watching %s. Ctrl-C stops.", folder)
+    due: dict[Version, float] = {}
+    while not stop.is_set():
+        now = time.monotonic()
+        due = {version: due.get(version, now + settle_seconds) for version in _versions(folder)}
+        for version in due:
+            if due[version] > now or stop.is_set() or _being_written(version[0]) or version != _version(version[0]):
+                continue
+            try:
+                yield from _load_once(start(), version[0])
+                due[version] = float("inf")
+            except (ServiceError, UsageError) as error:
+                log.error("%s\n%s will be tried again.", error, version[0])
+                due[version] = time.monotonic() + RETRY_SECONDS
+        stop.wait(POLL_SECONDS)
+
+
+def _load_once(loading: Loading, path: str) -> Iterator[Run]:
+    """The mark comes after the rebuild, so a watcher that is killed in between finishes the job when it restarts."""
+    store = clients.store(loading.rebuild.job.target)
+    try:
+        with loads.receive(loading.rebuild.job, path, loading.options, loading.day) as delivery:
+            mark = f"loads/{delivery.load_id}.watched"
+            with suppress(FileNotFoundError):
+                store.read(mark)
+                return
+            load = loading.archive(delivery)
+    except UsageError as error:
+        log.error("%s\nNothing was loaded from %s. It will be read again if it changes.", error, path)
+        return
+    yield from loading.publish([load])
+    store.create(mark, b"")
+    for problem in loading.problems:
+        log.error("%s", problem)
+
+
+def _version(path: str) -> Version | None:
+    with suppress(FileNotFoundError):
+        status = os.stat(path)
+        return path, status.st_size, status.st_mtime_ns
+    return None
+
+
+def _versions(folder: str) -> list[Version]:
+    """Oldest first."""
+    with suppress(UsageError):  # An empty folder.
+        return sorted(filter(None, map(_version, files.expand([folder]))), key=lambda version: version[2])
+    return []
+
+
+def _being_written(path: str) -> bool:
+    """Linux refuses a read lease on a file that is open for writing. Elsewhere, settling is the only sign."""
+    if not hasattr(fcntl, "F_SETLEASE"):
+        return False
+    signal.signal(signal.SIGIO, signal.SIG_IGN)  # Sent if a writer opens the file while the lease is held.
+    try:
+        with open(path, "rb") as file:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -1,0 +1,201 @@
+"""A candidate: one day's rows, rejections and reports, built in tables of their own before anything is published."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+
+import pyarrow as pa
+
+from headrace import migration, schema
+from headrace.decode import reason_group
+from headrace.errors import Conflict
+from headrace.replay.runs import Run
+from headrace.replay.stage.steps import Staged
+from headrace.tables import REJECTED_SCHEMA, Tables, listed
+from headrace.timed_names import timed_name
+from headrace.warehouse import Parameters, Warehouse
+
+REASONS_READ = 1_000
+
+
+def held_name(tables: Tables, day: date) -> str:
+    return f"{tables.spec.name}__held_{day.isoformat().replace('-', '')}"
+
+
+def scratch_prefix(tables: Tables) -> str:
+    return f"{tables.spec.name}__scratch_"
+
+
+def rejection_reasons(warehouse: Warehouse, source: str) -> dict[str, int]:
+    """Why the messages in a table or subquery were rejected, commonest first."""
+    rows = warehouse.query(
+        f"SELECT reason, COUNT(*) AS n FROM {source} AS _message WHERE outcome = 'rejected' "
+        f"GROUP BY reason ORDER BY n DESC, LENGTH(reason), reason LIMIT {REASONS_READ}"
+    )
+    counts: Counter[str] = Counter()
+    firsts: dict[str, str] = {}
+    for row in rows.to_pylist():  # A group goes by its first reason, which keeps a line number to look at.
+        counts[firsts.setdefault(reason_group(row["reason"]), row["reason"])] += row["n"]
+    return dict(counts.most_common())
+
+
+@contextmanager
+def build(tables: Tables, day: date, staged: Staged) -> Iterator["Candidate"]:
+    candidate = Candidate(tables, day)
+    try:
+        candidate.fill(staged)
+        yield candidate
+    finally:
+        for name in reversed(candidate.made):
+            tables.warehouse.drop(name)
+
+
+class Candidate:
+    def __init__(self, tables: Tables, day: date) -> None:
+        self.tables = tables
+        self.day = day
+        self.made: list[str] = []
+        self._warehouse = tables.warehouse
+        self._prefix = scratch_prefix(tables) + timed_name()
+        #: For each published table, the table or subquery that replaces the day in it, and their columns.
+        self._replacements: dict[str, tuple[str, list[str]]] = {}
+
+    def _new(self, role: str) -> str:
+        self.made.append(f"{self._prefix}_{role}")
+        return self.made[-1]
+
+    def _saved(self, role: str, sql: str, parameters: Parameters | None = None) -> str:
+        name = self._new(role)
+        self._warehouse.save(name, sql, parameters)
+        return self._warehouse.ref(name)
+
+    def _staged(self, role: str, columns: pa.Schema, uris: list[str]) -> str:
+        name = self._new(role)
+        self._warehouse.stage(name, columns, uris)
+        return self._warehouse.ref(name)
+
+    def fill(self, staged: Staged) -> None:
+        """Most events come once. Only the others are ranked, and the day is first written whole when it publishes."""
+        tables, names = self.tables, self.tables.row_schema.names
+        copies = self._staged("copies", pa.schema(map(schema.unmarked, tables.row_schema)), staged.uris["rows"])
+        away = self._staged("away", REJECTED_SCHEMA, staged.uris["turned_away"])
+        rivals = self._saved(
+            "rivals",
+            f"SELECT * FROM {copies} AS _copy "
+            f"WHERE _key IN (SELECT _key FROM {copies} AS _each GROUP BY _key HAVING COUNT(*) > 1)",
+        )
+        winners = self._saved("winners", tables.winners(rivals, names))
+        columns = ", ".join(
+            f"{_with_json(schema.quoted(f.name), f)} AS {schema.quoted(f.name)}" for f in tables.row_schema
+        )
+        #: Like `rejected`, it is SQL that can follow FROM.
+        self.rows = f"""(SELECT {columns} FROM (
+            SELECT {listed(names)} FROM {copies} AS _copy
+            WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner WHERE _winner._key = _copy._key)
+            UNION ALL SELECT {listed(names)} FROM {winners} AS _winner) AS _kept)"""
+        # A redelivered message is in the archive twice, and counts once.
+        self.rejected = self._saved(
+            "rejected",
+            f"SELECT * FROM {away} WHERE TRUE "
+            "QUALIFY ROW_NUMBER() OVER (PARTITION BY message_id, publish_time ORDER BY outcome, reason) = 1",
+        )
+        self._replacements[tables.daily] = self.rows, names
+        self._replacements[tables.rejected] = self.rejected, REJECTED_SCHEMA.names
+
+        [found] = self._warehouse.query(f"""SELECT
+            (SELECT COUNT(*) FROM {copies}) - (SELECT COUNT(*) FROM {rivals}) AS alone,
+            (SELECT COUNT(*) FROM (SELECT DISTINCT _key, _message_id, _publish_time FROM {rivals}) AS _copy) AS rivals,
+            (SELECT COUNT(*) FROM {winners}) AS winners,
+            (SELECT COUNT(*) FROM {self.rejected} WHERE outcome = 'rejected') AS rejected,
+            (SELECT COUNT(*) FROM {self.rejected} WHERE outcome = 'filtered') AS filtered""").to_pylist()
+        self.counts = {
+            "raw": found["alone"] + found["rivals"] + found["rejected"] + found["filtered"],
+            "kept": found["alone"] + found["winners"],
+            "duplicates": found["rivals"] - found["winners"],
+            "rejected": found["rejected"],
+            "filtered": found["filtered"],
+        }
+
+    def reasons(self) -> dict[str, int]:
+        return rejection_reasons(self._warehouse, self.rejected) if self.counts["rejected"] else {}
+
+    def as_published(self, query: str) -> str:
+        """A user's query as a subquery that sees the tables as they would be with this day in them. Needs @run_date."""
+        ref, tables = self._warehouse.ref, self.tables
+        merged = {
+            table: f"(SELECT {listed(columns)} FROM {ref(table)} AS _old WHERE event_date != @run_date "
+            f"UNION ALL SELECT {listed(columns)} FROM {own} AS _new)"
+            for table, (own, columns) in self._replacements.items()
+        }
+        stand_ins = migration.checked_stand_ins(tables, merged[tables.daily], merged[tables.rejected])
+        for name in tables.spec.reports:
+            if tables.report(name) in merged:
+                stand_ins[name] = f"SELECT * FROM {merged[tables.report(name)]} AS _rows"
+        return migration.standing_in(query, stand_ins)
+
+    def add_report(self, name: str) -> None:
+        query = self.as_published(self.tables.spec.reports[name])
+        given = self._warehouse.query(f"SELECT * FROM {query} AS _report LIMIT 0", {"run_date": self.day}).column_names
+        columns = [column for column in given if column.lower() != "event_date"]
+        selected = "".join(f"{schema.quoted(column)}, " for column in columns)
+        sql = f"SELECT {selected}@run_date AS event_date FROM {query} AS _report"
+        table = self._saved(f"report{len(self._replacements)}", sql, {"run_date": self.day})
+        self._replacements[self.tables.report(name)] = table, [*columns, "event_date"]
+
+    def publish(self, run: Run, previous: Run | None) -> None:
+        """The day's rows, rejections, reports and run record change together, or Conflict is raised."""
+        ref = self._warehouse.ref
+        statements = [f"UPDATE {ref(self.tables.runs)} SET is_current = FALSE WHERE {_CURRENT_RUN}"]
+        for table, (own, columns) in self._replacements.items():
+            statements += [
+                f"DELETE FROM {ref(table)} WHERE event_date = @event_date",
+                f"INSERT INTO {ref(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {own} AS _new",
+            ]
+        commit(self.tables, run, previous, statements)
+
+    def keep(self) -> str:
+        """Keep the rows and rejections for inspection, until the day publishes."""
+        name = held_name(self.tables, self.day)
+        self._warehouse.save(name, f"SELECT * FROM {self.rows} AS _row")
+        self._warehouse.save(f"{name}_rejected", f"SELECT * FROM {self.rejected} AS _message")
+        return name
+
+
+_CURRENT_RUN = "event_date = @event_date AND epoch = @epoch AND is_current"
+
+
+def commit(tables: Tables, run: Run, previous: Run | None, statements: list[str]) -> None:
+    """Store the run with these statements, if the day's published run is still `previous`: compare and swap."""
+    runs, lock = tables.warehouse.ref(tables.runs), tables.warehouse.ref(tables.lock)
+    insertion, parameters = run.insertion(tables)
+    try:
+        tables.warehouse.transact(
+            [f"UPDATE {lock} SET commits = commits + 1 WHERE TRUE", *statements, insertion],
+            {**parameters, "previous": previous.run_id if previous else ""},
+            only_if=f"(SELECT COALESCE(MAX(run_id), '') FROM {runs} WHERE {_CURRENT_RUN}) = @previous "
+            f"AND (SELECT COUNT(*) FROM {lock} WHERE epoch = @epoch) > 0",
+        )
+    except Conflict:
+        # A commit whose reply was lost is sent again, and then meets its own result.
+        if not len(
+            tables.warehouse.query(f"SELECT 1 AS found FROM {runs} WHERE run_id = @run_id", {"run_id": run.run_id})
+        ):
+            raise
+
+
+def _with_json(value: str, field: pa.Field, depth: int = 0) -> str:
+    """SQL for a staged value with its JSON, which Parquet can only hold as text, as JSON again."""
+    if schema.unmarked(field).equals(field, check_metadata=True):
+        return value
+    if pa.types.is_list(field.type):
+        item = _with_json(f"_item{depth}", field.with_type(field.type.value_type), depth + 1)
+        items = f"UNNEST({value}) AS _item{depth} WITH OFFSET AS _place{depth}"
+        return f"ARRAY(SELECT {item} FROM {items} ORDER BY _place{depth})"
+    if pa.types.is_struct(field.type):
+        names = {schema.quoted(child.name): child for child in field.type}
+        children = ", ".join(
+            f"{_with_json(f'{value}.{name}', child, depth)} AS {name}" for name, child in names.items()
+        )
+        return f"IF({value} IS NULL, NULL, STRUCT({children}))"
+    return f"PARSE_JSON({value}, wide_number_mode => 'round')"
