@@ -1,13 +1,12 @@
 """What Headrace needs of a warehouse. All SQL is GoogleSQL; all schemas are Arrow (see headrace.schema)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
 from typing import Protocol
 
 import pyarrow as pa
 
-Parameters = Mapping[str, str | int | bool | date | datetime]
+from headrace.sql.parameters import Parameters as Parameters
 
 
 @dataclass(frozen=True)

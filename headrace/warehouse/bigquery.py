@@ -15,7 +15,7 @@ from headrace.schema import unmarked
 from headrace.target import Target
 from headrace.warehouse import Parameters, Table
 from headrace.warehouse.bigquery_jobs import BIGQUERY, ONCE, Aborted, Jobs, bigquery_client, failure
-from headrace.warehouse.bigquery_types import arrow_schema, arrow_table, query_parameters, schema_fields
+from headrace.warehouse.bigquery_types import arrow_schema, arrow_table, query_parameters, schema_fields, with_untyped
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class BigQueryWarehouse:
         # A result is stored too. BigQuery refuses a key on statements that have none.
         if self._key and _SELECT.match(sql):
             config.destination_encryption_configuration = self._key
-        job = self._run_sql("run a query", sql, config)
+        job = self._run_sql("run a query", with_untyped(sql, parameters), config)
         return self._call("read a query's result", lambda: arrow_table(job.result(job_retry=None, **ONCE)))
 
     def transact(self, statements: Sequence[str], parameters: Parameters, only_if: str) -> None:
@@ -52,7 +52,7 @@ class BigQueryWarehouse:
         steps = ["BEGIN TRANSACTION", guard, *statements, "COMMIT TRANSACTION"]
         script = "".join(f"{step.rstrip().rstrip(';')}\n;\n" for step in steps)
         try:
-            self._run_sql("commit a transaction", script, self._query_config(parameters))
+            self._run_sql("commit a transaction", with_untyped(script, parameters), self._query_config(parameters))
         except Aborted as error:
             raise Conflict(f"Other jobs kept changing the same tables; nothing was written. {error}") from error
         except QueryError as error:
@@ -126,7 +126,7 @@ class BigQueryWarehouse:
         config.write_disposition = "WRITE_TRUNCATE"
         if self._key:
             config.destination_encryption_configuration = self._key
-        self._run_sql(f"write {name}", sql, config)
+        self._run_sql(f"write {name}", with_untyped(sql, parameters), config)
 
     def copy(self, source: str, destination: str) -> None:
         config = bigquery.CopyJobConfig(write_disposition="WRITE_TRUNCATE", labels=self._labels)

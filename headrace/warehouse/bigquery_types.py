@@ -1,15 +1,14 @@
 """Between Arrow, as headrace.schema uses it, and BigQuery's schemas, parameters and results."""
 
 from collections.abc import Iterable
-from datetime import date, datetime
 
 import pyarrow as pa
-from google.cloud.bigquery import ScalarQueryParameter, SchemaField
+from google.cloud.bigquery import ArrayQueryParameter, ScalarQueryParameter, SchemaField
 from google.cloud.bigquery.table import RowIterator
 
 from headrace.errors import QueryError
 from headrace.schema import ARROW_TYPES, JSON_MARK, element_type, type_name
-from headrace.warehouse import Parameters
+from headrace.sql.parameters import Parameters, inlined, type_of
 
 #: The API answers with the older name of a type, whichever it was given.
 _CURRENT_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL", "STRUCT": "RECORD"}
@@ -55,12 +54,17 @@ def arrow_table(rows: RowIterator) -> pa.Table:
     return pa.concat_tables(pa.table(page.columns, schema.names).cast(schema) for page in rows.to_arrow_iterable())
 
 
-def query_parameters(parameters: Parameters | None) -> list[ScalarQueryParameter]:
-    return [ScalarQueryParameter(name, _parameter_type(value), value) for name, value in (parameters or {}).items()]
+def with_untyped(sql: str, parameters: Parameters | None) -> str:
+    """BigQuery needs a type for each parameter. None and an empty list have none, so they go in as literals."""
+    return inlined(sql, {name: value for name, value in (parameters or {}).items() if not type_of(name, value)})
 
 
-def _parameter_type(value: str | int | bool | date | datetime) -> str:
-    if isinstance(value, datetime):
-        return "TIMESTAMP" if value.tzinfo else "DATETIME"
-    kinds = {bool: "BOOL", int: "INT64", date: "DATE", str: "STRING"}
-    return next(name for kind, name in kinds.items() if isinstance(value, kind))
+def query_parameters(parameters: Parameters | None) -> list[ScalarQueryParameter | ArrayQueryParameter]:
+    """The parameters that `with_untyped` leaves in the SQL."""
+    return [
+        ArrayQueryParameter(name, kind, list(value))
+        if isinstance(value, list | tuple)
+        else ScalarQueryParameter(name, kind, value)  # type: ignore[arg-type]
+        for name, value in (parameters or {}).items()
+        if (kind := type_of(name, value))
+    ]

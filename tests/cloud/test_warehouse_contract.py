@@ -8,7 +8,7 @@ import json
 import os
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pyarrow as pa
@@ -212,3 +212,24 @@ def test_one_of_two_racing_transactions_commits(warehouse, days):
         attempts = {run: pool.submit(swap, warehouse, run) for run in ("left", "right")}
     assert sorted(type(attempt.exception()).__name__ for attempt in attempts.values()) == ["Conflict", "NoneType"]
     assert days() == [run for run, attempt in attempts.items() if not attempt.exception()]
+
+
+def test_a_parameter_may_be_any_plain_value_or_a_list(warehouse):
+    given = {
+        "real": 0.1,
+        "exact": Decimal("12345678901234567890.123456789"),
+        "raw": b"\x00\xff'",
+        "clock": time(23, 59, 59, 5),
+        "wall": datetime(2024, 1, 15, 1, 2, 3),
+        "text": "it's \\ '@real'\n",
+        "lowest": -(2**63),
+        "days": [DAY, date(2024, 2, 29)],
+        "nothing": None,
+    }
+    columns = ", ".join(f"@{name} AS `{name}`" for name in given)
+    assert warehouse.query(f"SELECT {columns} -- @other", given).to_pylist() == [given]
+    found = warehouse.query("SELECT 'a' IN UNNEST(@none) AS a, 'b' = @null AS b", {"none": [], "null": None})
+    assert found.to_pylist() == [{"a": False, "b": None}]
+    for unfit in ([1, "a"], 2**63, Decimal("1e-10"), {1}):
+        with pytest.raises(QueryError, match="parameter"):
+            warehouse.query("SELECT @x AS x", {"x": unfit})

@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime, timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 import sqlglot
-from google.cloud.bigquery import ScalarQueryParameter, SchemaField
+from google.cloud.bigquery import ArrayQueryParameter, ScalarQueryParameter, SchemaField
 from sqlglot import TokenType, exp
 
 from headrace.errors import Conflict, QueryError
@@ -148,8 +148,7 @@ class FakeBigQuery(Server):
 
     def _run_query(self, config):
         _require(config["useLegacySql"] is False, "A query is legacy SQL unless it says otherwise")
-        given = map(ScalarQueryParameter.from_api_repr, config.get("queryParameters", []))
-        parameters = {parameter.name: parameter.value for parameter in given}
+        parameters = {given["name"]: _parameter(given) for given in config.get("queryParameters", [])}
         statements, dataset = _statements(config["query"]), config.get("defaultDataset")
         selects = len(statements) == 1 and isinstance(parse(statements[0]), exp.Query)
         _require(selects or not [key for key in config if key.startswith("destination")], "Only a SELECT has a result")
@@ -200,6 +199,12 @@ class FakeBigQuery(Server):
 def _require(condition, complaint):
     if not condition:
         raise Refusal(400, "invalid", complaint)
+
+
+def _parameter(given):
+    if "arrayType" in given["parameterType"]:
+        return ArrayQueryParameter.from_api_repr(given).values
+    return ScalarQueryParameter.from_api_repr(given).value
 
 
 def _statements(script):

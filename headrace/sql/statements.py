@@ -1,0 +1,30 @@
+"""A GoogleSQL statement and its parameters, as DuckDB's SQL."""
+
+from sqlglot import exp
+
+from headrace import sql
+from headrace.errors import QueryError
+from headrace.sql import duck
+from headrace.sql.parameters import Parameters, inlined
+
+_STATEMENTS = (
+    exp.Query,
+    exp.Insert,
+    exp.Update,
+    exp.Delete,
+    exp.Merge,
+    exp.Create,
+    exp.Drop,
+    exp.Alter,
+    exp.TruncateTable,
+)
+
+
+def translate(text: str, parameters: Parameters, schemas: duck.Schemas) -> str:
+    """`schemas` gives the columns of each table, or None if there is no such table."""
+    tree = sql.parse(inlined(text, parameters))
+    if not isinstance(tree, _STATEMENTS):
+        raise QueryError("expected a GoogleSQL query, or a statement such as INSERT, DELETE or CREATE.")
+    if parameter := tree.find(exp.Parameter):
+        raise QueryError(f"the parameter @{parameter.name} has no value here.")
+    return duck.translate(tree, schemas)
