@@ -1,6 +1,5 @@
 """Printing results. Text from events stays text: no markup, and no control codes reach the terminal."""
 
-import json
 import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -10,11 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from headrace.display import cell, harmless, plain
+from headrace.display import JsonNumber, cell, dumps, harmless
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(plain(value), default=str), flush=True)
+    print(dumps(value), flush=True)
 
 
 def print_json_list(pieces: Iterable[list[Any]]) -> None:
@@ -22,7 +21,7 @@ def print_json_list(pieces: Iterable[list[Any]]) -> None:
     separator = ""
     print(end="[")
     for piece in pieces:
-        print(end=separator + json.dumps(plain(piece), default=str)[1:-1])
+        print(end=separator + dumps(piece)[1:-1])
         separator = ", "
     print("]", flush=True)
 
@@ -41,7 +40,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     body = list(rows)
     table = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
-        numbers = any(type(row[index]) in (int, float, Decimal) for row in body)
+        numbers = any(type(row[index]) in (int, float, Decimal, JsonNumber) for row in body)
         table.add_column(Text(harmless(heading)), justify="right" if numbers else "left", overflow="fold")
     for row in body:
         table.add_row(*(Text(harmless(cell(value))) for value in row))

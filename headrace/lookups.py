@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import display, files, limits, schema
-from headrace.decode.columns import Reader, grouped
+from headrace.decode.columns import Reader
 from headrace.decode.keys import key_bytes
+from headrace.decode.problems import grouped
 from headrace.decode.screening import screen
 from headrace.errors import UsageError
 from headrace.spec import Column, Lookup, Spec
@@ -86,7 +87,7 @@ def _from_table(lookup: Lookup, warehouse: Warehouse) -> tuple[list[bytes], dict
         raise _too_many()
     nested = {field.name for field in table.schema if pa.types.is_nested(field.type)}
     types = {field.name.lower(): "JSON" if field.name in nested else schema.type_name(field) for field in table.schema}
-    return [json.dumps(display.plain(row)).encode() for row in display.records(table)], types
+    return [display.dumps(row).encode() for row in display.records(table)], types
 
 
 def _sources(lookup: Lookup) -> Iterator[str]:

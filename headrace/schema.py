@@ -20,9 +20,9 @@ ARROW_TYPES = {
     "TIMESTAMP": TIMESTAMP,
     "DATETIME": pa.timestamp("us"),
     "DATE": pa.date32(),
-    "BYTES": pa.binary(),
-    # Only a query or a report can make these two.
     "TIME": pa.time64("us"),
+    "BYTES": pa.binary(),
+    # Only a query or a report can make this one.
     "BIGNUMERIC": pa.decimal256(76, 38),
 }
 _TYPE_NAMES = {kind: name for name, kind in ARROW_TYPES.items()}

@@ -1,10 +1,11 @@
-"""Between instants and wall-clock times, both as microseconds since 1970, a whole array at a time."""
+"""Converts whole arrays between instants and wall-clock times. Both are counted in microseconds since 1970."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import numpy as np
+
+from headrace.spec import zones
 
 MICROSECOND = timedelta(microseconds=1)
 HOUR = 3_600_000_000
@@ -21,19 +22,19 @@ LATEST = microseconds(datetime.max)
 
 
 def wall_times(instants: np.ndarray, timezone: str) -> np.ndarray:
-    zone = ZoneInfo(timezone)
     if timezone == "UTC":
         return instants
+    zone = zones.zone(timezone)
     return instants + _offsets(instants, lambda moment: moment.replace(tzinfo=UTC).astimezone(zone).utcoffset())
 
 
 def instants(walls: np.ndarray, timezone: str) -> np.ndarray:
     """A time that a clock change repeats or skips takes the offset from before the change."""
-    return walls if timezone == "UTC" else walls - _offsets(walls, ZoneInfo(timezone).utcoffset)
+    return walls if timezone == "UTC" else walls - _offsets(walls, zones.zone(timezone).utcoffset)
 
 
 def _offsets(values: np.ndarray, offset_at: Callable[[datetime], timedelta | None]) -> np.ndarray:
-    """Looked up once for each day; more finely only where the offset changes."""
+    """The offset at each value. It is looked up once for each day, and more finely only on a day when it changes."""
 
     def look_up(moments: np.ndarray) -> np.ndarray:
         safe = np.clip(moments, EARLIEST + 2 * DAY, LATEST - 2 * DAY).astype("datetime64[us]").tolist()

@@ -1,7 +1,8 @@
 """JSON tokens to the columns of a spec: nulls, fallback names, records and lists."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 
 import msgspec
@@ -10,14 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import schema
-from headrace.decode import fields
+from headrace.decode import fields, json_values, sizes
 from headrace.decode.fields import blank, present, starts
-from headrace.decode.values import Problems, read_texts
+from headrace.decode.problems import Problems, Verdicts, grouped
+from headrace.decode.values import read_instants, read_texts
 from headrace.spec import Column
+from headrace.spec.model import JSON_TEXT
 
 _JSON_TYPES = {"{": "an object", "[": "a list"}
-_check_json = msgspec.json.Decoder().decode
 _unescape = msgspec.json.Decoder(str).decode
+#: The elements of lists are read in groups of about this size, since one message can hold millions.
+_ELEMENT_BYTES_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Reader:
 
     nulls: tuple[str, ...]
     timezone: str
+    #: Charged for the lists' elements and the texts, which are the parts of a row that a message can make large.
+    budget: sizes.Budget = field(default_factory=lambda: sizes.Budget(math.inf))
 
     def read(self, objects: list[bytes], columns: Mapping[str, Column]) -> tuple[dict[str, pa.Array], Problems]:
         sources = {name: column.sources or [name] for name, column in columns.items()}
@@ -40,35 +46,66 @@ class Reader:
 
     def column(self, path: str, column: Column, candidates: list[pa.Array]) -> tuple[pa.Array, Problems]:
         """The first of the candidates that is not null is the column's token."""
-        tokens = reduce(pc.coalesce, (self._without_nulls(tokens, column) for tokens in candidates))
-        values, problems = self._list(path, column, tokens) if column.repeated else self._one(path, column, tokens)
+        sent = reduce(pc.coalesce, (self._without_nulls(tokens, column) for tokens in candidates))
+        tokens, problems = _opened(path, sent, starts(sent, '"')) if column.format == JSON_TEXT else (sent, [])
+        if column.repeated:
+            values, found = self._list(path, column, tokens, bare=starts(sent, "["))
+        else:
+            values, found = self._one(path, column, tokens)
+        problems += found
         if column.required and tokens.null_count:
             problems.append((np.flatnonzero(~present(tokens)), f"{path}: required, but missing or null"))
         return values, problems
 
     def _without_nulls(self, tokens: pa.Array, column: Column) -> pa.Array:
-        text = column.type == "STRING" and not column.repeated
+        """A blank text is a value in a STRING or JSON column, and null in any other."""
+        keeps_blanks = column.type in ("STRING", "JSON") and not column.repeated and not column.format
         quoted = starts(tokens, '"')
-        if not self.nulls and (text or not quoted.any()):
+        if not self.nulls and (keeps_blanks or not quoted.any()):
             return tokens
         trimmed = pc.ascii_trim_whitespace(_texts(tokens, quoted))
-        null = pc.is_in(trimmed, pa.array([*self.nulls, *([] if text else [""])], pa.string()))
+        null = pc.is_in(trimmed, pa.array([*self.nulls, *([] if keeps_blanks else [""])], pa.string()))
         return blank(tokens, null.to_numpy(zero_copy_only=False))
 
-    def _list(self, path: str, column: Column, tokens: pa.Array) -> tuple[pa.Array, Problems]:
+    def _list(self, path: str, column: Column, tokens: pa.Array, bare: np.ndarray) -> tuple[pa.Array, Problems]:
+        """A list takes the problem of its first bad element. `bare` marks the lists that were not inside a string."""
         problems = _where(present(tokens) & ~starts(tokens, "["), f"{path}: expected a list")
         items, offsets = fields.elements(fields.only(tokens, "[", "[]"))
         element = column.model_copy(update={"repeated": False})
-        items = self._without_nulls(items, element)
-        values, inner = self._one(f"{path}[]", element, items)
-        inner += _where(~present(items), f"{path}[]: a list cannot hold null")
-        problems += [(np.searchsorted(offsets, rows, side="right") - 1, problem) for rows, problem in inner]
-        return pa.ListArray.from_arrays(offsets, values, schema.field(path, column).type), problems
+        self.budget.spend(len(items) * sizes.least_bytes(element))
+        in_bare_list = np.repeat(bare, np.diff(offsets))
+        parts, verdicts = [], Verdicts(len(items))
+        step = _ELEMENT_BYTES_AT_ONCE // sizes.working_bytes(element) + 1
+        for start in range(0, len(items) or 1, step):
+            values, found = self._elements(
+                f"{path}[]", element, items[start : start + step], in_bare_list[start:][:step]
+            )
+            parts.append(values)
+            for rows, problem in found:
+                verdicts.give(rows + start, problem)
+        bad = np.flatnonzero(verdicts.codes)
+        owners, firsts = np.unique(np.searchsorted(offsets, bad, side="right") - 1, return_index=True)
+        codes = verdicts.codes[bad[firsts]]
+        problems += [(owners[codes == code], str(verdicts.reasons[code])) for code in np.unique(codes)]
+        return pa.ListArray.from_arrays(offsets, pa.concat_arrays(parts), schema.field(path, column).type), problems
+
+    def _elements(self, path: str, column: Column, items: pa.Array, bare: np.ndarray) -> tuple[pa.Array, Problems]:
+        """Under `json_text`, the JSON is in a string either as a whole list or element by element, never both."""
+        problems: Problems = []
+        if column.format == JSON_TEXT:
+            items, problems = _opened(path, items, starts(items, '"') & bare)
+            column = column.model_copy(update={"format": None})
+        items = self._without_nulls(items, column)
+        values, found = self._one(path, column, items)
+        return values, problems + found + _where(~present(items), f"{path}: a list cannot hold null")
 
     def _one(self, path: str, column: Column, tokens: pa.Array) -> tuple[pa.Array, Problems]:
         if column.type == "RECORD":
             return self._record(path, column, tokens)
-        values, problems = _json(tokens) if column.type == "JSON" else self._scalar(column, tokens)
+        values, problems = (
+            (tokens, json_values.unfit(tokens)) if column.type == "JSON" else self._scalar(column, tokens)
+        )
+        self.budget.spend(sizes.text_bytes(values))
         return values, [(rows, f"{path}: {problem}") for rows, problem in problems]
 
     def _record(self, path: str, column: Column, tokens: pa.Array) -> tuple[pa.Array, Problems]:
@@ -81,24 +118,21 @@ class Reader:
 
     def _scalar(self, column: Column, tokens: pa.Array) -> tuple[pa.Array, Problems]:
         problems: Problems = []
-        if starts(tokens, "{[").any():
+        instants = None
+        if (nested := starts(tokens, "{[")).any():
             for first, found in _JSON_TYPES.items():
-                problems += _where(starts(tokens, first), f"expected {column.type}, got {found}")
-            tokens = blank(tokens, starts(tokens, "{["))
+                if column.type == "TIMESTAMP" and first == "{":
+                    instants, problems = read_instants(blank(tokens, ~starts(tokens, first)))
+                else:
+                    problems += _where(starts(tokens, first), f"expected {column.type}, got {found}")
+            tokens = blank(tokens, nested)
         quoted = starts(tokens, '"')
         if column.type == "BYTES":
             problems += _where(present(tokens) & ~quoted, "expected base64 text")
         if column.format == "decimal_comma":  # A bare JSON number always has a point.
             tokens = pc.if_else(quoted, tokens, pc.replace_substring(tokens, ".", ","))
         values, unreadable = read_texts(_texts(tokens, quoted), column, self.timezone)
-        return values, problems + unreadable
-
-
-def grouped(problems: Mapping[int, str]) -> Problems:
-    rows: dict[str, list[int]] = {}
-    for row, problem in problems.items():
-        rows.setdefault(problem, []).append(row)
-    return [(np.array(found), problem) for problem, found in rows.items()]
+        return values if instants is None else pc.coalesce(values, instants), problems + unreadable
 
 
 def _where(mask: np.ndarray, problem: str) -> Problems:
@@ -119,13 +153,7 @@ def _texts(tokens: pa.Array, quoted: np.ndarray) -> pa.Array:
     return pc.replace_with_mask(texts, pa.array(escaped), plain)
 
 
-def _json(tokens: pa.Array) -> tuple[pa.Array, Problems]:
-    """The text is kept as sent. Only a huge number makes it unfit for BigQuery."""
-    suspects = pc.match_substring_regex(tokens, r"\d[eE]\+?\d{2}|\d{200}").fill_null(False)
-    unfit = np.zeros(len(tokens), bool)
-    for index in pc.indices_nonzero(suspects).to_pylist():
-        try:
-            _check_json(tokens[index].as_py())
-        except msgspec.DecodeError:
-            unfit[index] = True
-    return tokens, _where(unfit, "holds a number that BigQuery's JSON cannot")
+def _opened(path: str, tokens: pa.Array, chosen: np.ndarray) -> tuple[pa.Array, Problems]:
+    """The tokens, with each chosen string replaced by the JSON that it holds."""
+    inner, problems = json_values.parse(_texts(blank(tokens, ~chosen), chosen))
+    return pc.if_else(chosen, inner, tokens), [(rows, f"{path}: {problem}") for rows, problem in problems]

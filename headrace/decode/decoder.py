@@ -1,9 +1,12 @@
 """The steps from a message to a row, in order. A message takes the reason of the first step that it fails."""
 
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +14,21 @@ import pyarrow.compute as pc
 
 from headrace import limits, schema, sql
 from headrace.decode import clock, keys
-from headrace.decode.columns import Reader, grouped
+from headrace.decode.columns import Reader
 from headrace.decode.expressions import Expression
 from headrace.decode.fields import present
+from headrace.decode.problems import Problems, Verdicts, grouped
 from headrace.decode.screening import screen
-from headrace.decode.values import Problems, read_texts
+from headrace.decode.sizes import Budget, Estimator, OverBudget, text_bytes
+from headrace.decode.values import read_texts
 from headrace.errors import UsageError
-from headrace.messages import TIMESTAMP, row_bytes
+from headrace.messages import TIMESTAMP, row_bytes, split
 from headrace.spec import Spec
 
 FILTERED = "filtered by where"
+TOO_LARGE = "the row is over the size limit of 9 MB"
+Result = TypeVar("Result")
+log = logging.getLogger(__name__)
 
 #: What follows the spec's columns and the lookups' columns in every row.
 ADDED_FIELDS = (
@@ -29,6 +37,8 @@ ADDED_FIELDS = (
     pa.field("_message_id", pa.string()),
     pa.field("_publish_time", TIMESTAMP),
 )
+#: Roughly what those fields take in a row.
+_ADDED_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -45,7 +55,7 @@ class Decoded:
 
 
 def reason_group(reason: str) -> str:
-    """A reason without the line number that makes each one different."""
+    """A reason without its line number, so that like reasons can be counted together."""
     return re.sub(r" \(line .*\)$", "", reason)
 
 
@@ -58,25 +68,10 @@ def inputs_of(spec: Spec, name: str) -> list[str]:
     return [other for other in spec.columns if other.lower() in needed]
 
 
-class _Verdicts:
-    def __init__(self, count: int) -> None:
-        self.codes = np.zeros(count, np.int32)
-        self.reasons: list[str | None] = [None]
-
-    def give(self, rows: np.ndarray, reason: str) -> np.ndarray:
-        """Give the reason to those rows (indexes or a mask) that have none yet, and return them."""
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        rows = rows[self.codes[rows] == 0]
-        self.codes[rows] = len(self.reasons)
-        self.reasons.append(reason)
-        return rows
-
-
 class Decoder:
     def __init__(self, spec: Spec, lookups: Mapping[str, pa.Table] | None = None) -> None:
         """`lookups` are the tables of headrace.lookups: the bytes to match on, then the columns to take."""
         self._spec = spec
-        self._reader = Reader(tuple(spec.nulls), spec.timezone)
         self._lookups = {name: _Lookup(table) for name, table in (lookups or {}).items()}
         fields: list[pa.Field] = []
         self._computed: dict[str, Expression] = {}
@@ -97,11 +92,62 @@ class Decoder:
             name: Expression(f"rules.{name}", text, self.columns, "BOOL") for name, text in spec.rules.items()
         }
         self._time_inputs = inputs_of(spec, spec.time) if spec.time else []
+        taken_bytes = sum(
+            int(row_bytes(lookup.rows).max(initial=0)) for lookup in self._lookups.values() if lookup.rows.num_columns
+        )
+        self._estimator = Estimator(spec.columns, _ADDED_BYTES + taken_bytes)
+        self._time_estimator = Estimator({name: spec.columns[name] for name in self._time_inputs})
+
+    def sizes(self, messages: pa.Table) -> np.ndarray:
+        """An upper estimate of the bytes that each message decodes to."""
+        return self._estimator.sizes(messages)
+
+    def batches(self, messages: pa.Table) -> Iterator[pa.Table]:
+        """Slices of the messages whose rows are small enough to hold. Give `decode` one at a time."""
+        return self._estimator.batches(messages)
 
     def decode(self, messages: pa.Table, day: date | None = None) -> Decoded:
-        """`day` stands in for the arrival day."""
-        verdicts = _Verdicts(len(messages))
-        objects, columns, problems = self._read(messages, list(self._spec.columns))
+        """`day` stands in for the arrival day. What a message is given never depends on the others."""
+        attempt, refuse = partial(self._decode, day=day), partial(self._refuse, day=day)
+        parts = list(_in_parts(messages, self._estimator, attempt, refuse))
+        if len(parts) == 1:
+            return parts[0]
+        return Decoded(
+            pa.concat_tables(part.rows for part in parts),
+            pa.concat_arrays([part.reasons for part in parts]),
+            np.concatenate([part.rejected for part in parts]),
+            np.concatenate([part.filtered for part in parts]),
+            pa.concat_arrays([part.days for part in parts]),
+            np.concatenate([part.dated for part in parts]),
+        )
+
+    def days(self, messages: pa.Table, day: date | None = None) -> tuple[pa.Array, np.ndarray]:
+        """The `days` and `dated` that `decode` would give, reading no more than the time."""
+
+        def attempt(some: pa.Table) -> tuple[pa.Array, np.ndarray]:
+            return self._days(some, self._read(some, self._time_inputs, Budget())[1] if self._spec.time else {}, day)
+
+        def undated(message: pa.Table, _: Exception) -> tuple[pa.Array, np.ndarray]:
+            attempt(_emptied(message))  # As in `_refuse`, a fault that any message would meet is raised.
+            return self._arrival_days(message, day), np.zeros(1, bool)
+
+        days, dated = zip(*_in_parts(messages, self._time_estimator, attempt, undated), strict=True)
+        return pa.concat_arrays(days), np.concatenate(dated)
+
+    def _refuse(self, message: pa.Table, error: Exception, day: date | None) -> Decoded:
+        """Reject the one message on which decoding raised this error."""
+        reason = TOO_LARGE
+        if not isinstance(error, OverBudget):
+            # If an empty message fails too, the fault is not this message's, and it stops the job.
+            self._decode(_emptied(message), day)
+            reason = f"decoding failed with {type(error).__name__}"
+            log.warning("The message %s is rejected: %s.", message["message_id"][0], reason)
+        rejected = np.ones(1, bool)
+        return Decoded(self.schema.empty_table(), pa.array([reason]), rejected, ~rejected, *self.days(message, day))
+
+    def _decode(self, messages: pa.Table, day: date | None) -> Decoded:
+        verdicts, budget = Verdicts(len(messages)), Budget()
+        objects, columns, problems = self._read(messages, list(self._spec.columns), budget)
         days, dated = self._days(messages, columns, day)
         for rows, problem in problems:
             verdicts.give(rows, problem)
@@ -114,28 +160,28 @@ class Decoder:
             objects = keys.key_bytes([columns[name] for name in self._spec.key]).fill_null(b"").to_pylist()
         added = [days, keys.digests(objects), messages["message_id"], messages["publish_time"]]
         table = pa.table([*(columns[name] for name in self.columns.names), *added], schema=self.schema)
-        if table.nbytes > limits.ROW_BYTES:
-            verdicts.give(row_bytes(table) > limits.ROW_BYTES, "the row is over the size limit of 9 MB")
+        # Arrow holds a BOOL in a bit, but a row's size counts it as a byte, as the budget does.
+        if table.nbytes + budget.spent + limits.COLUMNS > limits.ROW_BYTES:
+            verdicts.give(row_bytes(table) > limits.ROW_BYTES, TOO_LARGE)
         accepted = verdicts.codes == 0
         reasons = pa.array(verdicts.reasons, pa.string()).take(verdicts.codes)
         return Decoded(
             table if accepted.all() else table.filter(accepted), reasons, ~accepted & ~filtered, filtered, days, dated
         )
 
-    def days(self, messages: pa.Table, day: date | None = None) -> tuple[pa.Array, np.ndarray]:
-        """The `days` and `dated` that `decode` would give, reading no more than the time."""
-        return self._days(messages, self._read(messages, self._time_inputs)[1] if self._spec.time else {}, day)
-
-    def _read(self, messages: pa.Table, names: list[str]) -> tuple[list[bytes], dict[str, pa.Array], Problems]:
+    def _read(
+        self, messages: pa.Table, names: list[str], budget: Budget
+    ) -> tuple[list[bytes], dict[str, pa.Array], Problems]:
         objects, unfit = screen(messages)
         first = next(iter(self._spec.columns))
         plain = {name: self._spec.columns[name] for name in names if name not in self._computed}
         if len(plain) < len(names):  # An expression that names no column still needs one, for its length.
             plain.setdefault(first, self._spec.columns[first])
-        columns, problems = self._reader.read(objects, plain)
+        columns, problems = Reader(tuple(self._spec.nulls), self._spec.timezone, budget).read(objects, plain)
         for name in names:
             if name in self._computed:
                 columns[name], found = self._compute(name, columns)
+                budget.spend(text_bytes(columns[name]))
                 problems += [(rows, f"{name}: {problem}") for rows, problem in found]
         return objects, columns, grouped(unfit) + problems
 
@@ -158,10 +204,13 @@ class Decoder:
             days = self._day_of(columns[self._spec.time])
             dated = present(days)
         if days.null_count:
-            days = pc.coalesce(
-                days, day or self._day_of(messages["publish_time"].combine_chunks()).fill_null(date(1970, 1, 1))
-            )
+            days = pc.coalesce(days, self._arrival_days(messages, day))
         return days, dated
+
+    def _arrival_days(self, messages: pa.Table, day: date | None) -> pa.Array:
+        if day:
+            return pa.repeat(day, len(messages))
+        return self._day_of(messages["publish_time"].combine_chunks()).fill_null(date(1970, 1, 1))
 
     def _day_of(self, times: pa.Array) -> pa.Array:
         if pa.types.is_date(times.type):
@@ -172,7 +221,7 @@ class Decoder:
         unknown = ~present(times) | (walls < clock.EARLIEST) | (walls > clock.LATEST)
         return pa.array((walls // clock.DAY).astype(np.int32), pa.date32(), mask=unknown)
 
-    def _select(self, columns: dict[str, pa.Array], verdicts: _Verdicts) -> np.ndarray:
+    def _select(self, columns: dict[str, pa.Array], verdicts: Verdicts) -> np.ndarray:
         """Apply the lookups, `where` and the rules, and return what was filtered.
 
         A row that `where` turns away is not held to the rules, nor to lookups that `where` does not read.
@@ -196,6 +245,33 @@ class Decoder:
         for reason, rule in self._rules.items():
             verdicts.give(_untrue(rule.evaluate(columns)[0]), reason)
         return filtered
+
+
+def _in_parts(
+    messages: pa.Table,
+    estimator: Estimator,
+    attempt: Callable[[pa.Table], Result],
+    refuse: Callable[[pa.Table, Exception], Result],
+) -> Iterator[Result]:
+    """Attempt the messages in order, in parts of a bounded size. A part that fails is cut until the cause is alone."""
+    waiting = list(estimator.batches(messages))[::-1] or [messages]
+    while waiting:
+        part = waiting.pop()
+        try:
+            result = attempt(part)
+        except Exception as error:
+            if len(part) > 1:
+                sizes = estimator.sizes(part)
+                waiting += list(split(part, sizes, len(part) - 1, int(sizes.sum()) // 2))[::-1]
+                continue
+            if not len(part):
+                raise
+            result = refuse(part, error.with_traceback(None))
+        yield result
+
+
+def _emptied(message: pa.Table) -> pa.Table:
+    return message.set_column(0, "data", pa.array([b"{}"])).set_column(1, "attributes", pa.nulls(1, pa.string()))
 
 
 class _Lookup:

@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from headrace.decode import paths
 
 NOT_JSON = "not valid JSON"
 NOT_AN_OBJECT = "not a JSON object"
@@ -23,27 +26,47 @@ _any_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _lines = msgspec.json.Encoder().encode_lines
 _SAMPLES = 24
 _MOST_SKIPPED_FIELDS = 500
-#: So few Python objects stay in the processor's cache, and in memory that the allocator already holds.
+_LONGEST_SKIPPED_FIELD = 200
+#: Objects are parsed in small groups, so that the Python objects fit the processor's cache.
 _SLOTS_AT_ONCE = 8_000
 
 
-def pick(objects: list[bytes], paths: Iterable[str]) -> tuple[dict[str, pa.Array], dict[int, str]]:
-    """The tokens at each path (null where absent or null), and why each unreadable object is so.
+def pick(objects: list[bytes], wanted: Iterable[str]) -> tuple[dict[str, pa.Array], dict[int, str]]:
+    """The tokens at each wanted path (null where absent or null), and why each unreadable object is so."""
+    steps = {path: [step for step in paths.first_steps(path) if isinstance(step[0], str)] for path in wanted}
+    found, problems = _pick_names(
+        objects, tuple(dict.fromkeys(str(name) for ways in steps.values() for name, _ in ways))
+    )
+    return _follow(steps, found), problems
 
-    A dotted path is first tried whole, as a CSV header would spell it.
-    """
-    paths = list(dict.fromkeys(paths))
-    below: dict[str, list[str]] = {}
-    for path in paths:
-        head, dot, rest = path.partition(".")
-        if dot:
-            below.setdefault(head, []).append(rest)
-    tokens, problems = _pick_names(objects, tuple(dict.fromkeys([*paths, *below])))
-    for head, rests in below.items():
-        nested, _ = pick(only(tokens[head], "{", "{}"), rests)
-        for rest in rests:
-            tokens[f"{head}.{rest}"] = pc.coalesce(tokens[f"{head}.{rest}"], nested[rest])
-    return tokens, problems
+
+def _follow(steps: Mapping[str, list[paths.Step]], found: Mapping[Any, pa.Array]) -> dict[str, pa.Array]:
+    """For each path, the first tokens that any of its first steps leads to. `found` has the tokens at those steps."""
+    rests: dict[str | int, set[str]] = {}
+    for head, rest in chain.from_iterable(steps.values()):
+        if rest is not None:
+            rests.setdefault(head, set()).add(rest)
+    inside = {head: _inside(found[head], below) for head, below in rests.items()}
+    return {
+        path: reduce(pc.coalesce, (found[head] if rest is None else inside[head][rest] for head, rest in ways))
+        for path, ways in steps.items()
+    }
+
+
+def _inside(tokens: pa.Array, wanted: set[str]) -> dict[str, pa.Array]:
+    """The tokens at each wanted path within these tokens, which may be objects, lists or neither."""
+    found = dict.fromkeys(wanted, pa.nulls(len(tokens), pa.string()))
+    if starts(tokens, "{").any():
+        found = pick(only(tokens, "{", "{}"), sorted(wanted))[0]
+    steps = {path: [step] for path in wanted for step in paths.first_steps(path) if isinstance(step[0], int)}
+    if steps and starts(tokens, "[").any():
+        items, offsets = elements(only(tokens, "[", "[]"))
+        indexed = {
+            index: items.take(pa.array(offsets[:-1] + index, mask=np.diff(offsets) <= index))
+            for index in {int(ways[0][0]) for ways in steps.values()}
+        }
+        found |= {path: pc.coalesce(found[path], more) for path, more in _follow(steps, indexed).items()}
+    return found
 
 
 def starts(tokens: pa.Array, characters: str) -> np.ndarray:
@@ -73,9 +96,23 @@ def only(tokens: pa.Array, first_character: str, otherwise: str) -> list[bytes]:
 
 def elements(lists: list[bytes]) -> tuple[pa.Array, np.ndarray]:
     """The tokens of all the lists' elements, and the offsets at which each list starts."""
-    parsed = list(map(_any_list, lists))
-    offsets = np.concatenate([[0], np.cumsum(np.fromiter(map(len, parsed), np.int32, len(parsed)))])
-    return _without_nulls(_to_arrow(list(chain.from_iterable(parsed)))), offsets.astype(np.int32)
+    parts, lengths = [], [0]
+    waiting: list[msgspec.Raw] = []
+    for items in map(_any_list, lists):
+        lengths.append(len(items))
+        waiting += items
+        if len(waiting) > _SLOTS_AT_ONCE:
+            parts += [_to_arrow(waiting[at : at + _SLOTS_AT_ONCE]) for at in range(0, len(waiting), _SLOTS_AT_ONCE)]
+            waiting = []
+    return _without_nulls(pa.concat_arrays([*parts, _to_arrow(waiting)])), np.cumsum(lengths, dtype=np.int32)
+
+
+def token(text: bytes) -> str | None:
+    """The one JSON value in a text, without the space around it. None if the text is not JSON."""
+    try:
+        return bytes(_any_value(text)).decode()
+    except msgspec.DecodeError:
+        return None
 
 
 def _to_arrow(raws: list[msgspec.Raw]) -> pa.Array:
@@ -83,7 +120,7 @@ def _to_arrow(raws: list[msgspec.Raw]) -> pa.Array:
 
 
 def _spaced(raws: list[msgspec.Raw]) -> pa.Array:
-    """The tokens at even places and a line end after each, so that the encoder's output is the array's buffer."""
+    """An array of each token followed by a line end. In this form the encoder's output serves as the array's buffer."""
     text = _lines(raws)
     ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
     if len(ends) != len(raws):  # Some value spans lines.
@@ -98,7 +135,7 @@ def _without_nulls(tokens: pa.Array) -> pa.Array:
 
 
 def _pick_names(objects: list[bytes], names: tuple[str, ...]) -> tuple[dict[str, pa.Array], dict[int, str]]:
-    """Objects like those of a sample are parsed into slots; any other is looked at alone.
+    """The tokens of each name. Objects shaped like a sample are parsed quickly, into slots; any other is parsed alone.
 
     An object that has every name exactly can have any other fields. One that lacks a name may hold it in another
     letter case, so it may have only fields that the sample has shown.
@@ -110,8 +147,8 @@ def _pick_names(objects: list[bytes], names: tuple[str, ...]) -> tuple[dict[str,
         fields = names
     else:
         seen: set[str] = set().union(*samples)
-        skipped = sorted(field for field in seen if field.casefold() not in folded)[:_MOST_SKIPPED_FIELDS]
-        fields = (*_spellings(seen, names, loose), *skipped)
+        skipped = [field for field in seen if len(field) <= _LONGEST_SKIPPED_FIELD and field.casefold() not in folded]
+        fields = (*_spellings(seen, names, loose), *sorted(skipped)[:_MOST_SKIPPED_FIELDS])
     shape, parse = _parser(fields, complete)
 
     problems: dict[int, str] = {}
@@ -129,9 +166,13 @@ def _pick_names(objects: list[bytes], names: tuple[str, ...]) -> tuple[dict[str,
                 if isinstance(found, str):
                     problems[start + len(rows)], found = found, {}
                 rows.append(shape(*(found.get(field, _NULL) for field in _spellings(found, names, loose))))
-        parts.append(_spaced(list(chain.from_iterable(map(msgspec.structs.astuple, rows)))))
+        values = map(msgspec.structs.astuple, rows)
+        if len(fields) > len(names):
+            values = map(itemgetter(slice(len(names))), values)
+        parts.append(_spaced(list(chain.from_iterable(values))))
 
-    slots, firsts = pa.concat_arrays(parts), np.arange(len(objects)) * len(fields) * 2
+    slots, firsts = pa.concat_arrays(parts), np.arange(len(objects)) * len(names) * 2
+    del parts
     return {name: _without_nulls(slots.take(firsts + 2 * index)) for index, name in enumerate(names)}, problems
 
 
@@ -146,7 +187,10 @@ def _spellings(fields: Iterable[str], names: Sequence[str], loose: dict[str, str
 
 
 def _sample_fields(objects: list[bytes]) -> list[set[str]]:
-    """Steps of the golden ratio, since even steps could miss one of several kinds of event that take turns."""
+    """The field names of a few objects.
+
+    The places step by the golden ratio, since even steps could miss one of several kinds of event that take turns.
+    """
     seen = []
     for place in {int(step * 0.618034 % 1 * len(objects)) for step in range(_SAMPLES if objects else 0)}:
         with suppress(msgspec.DecodeError):

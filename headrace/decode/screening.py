@@ -1,4 +1,4 @@
-"""What is wrong with a message before its JSON is read."""
+"""Finds the messages that must not be parsed: too large, too deep, not UTF-8, or marked by the file reader."""
 
 import json
 import re
@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 from headrace import limits
 from headrace.messages import PROBLEM_ATTRIBUTE
 
+TOO_DEEP = f"nested over the limit of {limits.MESSAGE_DEPTH} levels"
+
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-#: Fits the processor's cache.
+#: Brackets are counted in pieces of this size, which fit the processor's cache.
 _PIECE_BYTES = 120_000
 
 
@@ -21,7 +23,7 @@ def screen(messages: pa.Table) -> tuple[list[bytes], dict[int, str]]:
     objects = data.to_pylist()
     sizes = pc.binary_length(data).to_numpy()
     problems = {
-        **dict.fromkeys(_too_deep(data, sizes), f"nested over the limit of {limits.MESSAGE_DEPTH} levels"),
+        **dict.fromkeys(_too_deep(data, sizes), TOO_DEEP),
         **dict.fromkeys(_not_utf8(data), "not valid UTF-8"),
         **dict.fromkeys(np.flatnonzero(sizes > limits.MESSAGE_BYTES).tolist(), "over the size limit of 10 MB"),
         **_marked(messages["attributes"].combine_chunks()),
@@ -46,7 +48,10 @@ def _not_utf8(data: pa.Array) -> list[int]:
 
 
 def _too_deep(data: pa.Array, sizes: np.ndarray) -> list[int]:
-    """A parser's own limit depends on the depth of the call stack, and stream and replay must agree."""
+    """The messages that are nested past our limit.
+
+    The parser's own limit will not do: it depends on the call stack, and stream and replay must agree.
+    """
     if not sizes.any():
         return []
     start = np.frombuffer(data.buffers()[1], np.int32)[data.offset]
@@ -55,11 +60,15 @@ def _too_deep(data: pa.Array, sizes: np.ndarray) -> list[int]:
     openers = [at + np.flatnonzero((text[at : at + _PIECE_BYTES] | 0x20) == ord("{")) for at in pieces]
     ends = np.searchsorted(np.concatenate(openers), np.cumsum(sizes))
     suspects = np.flatnonzero(np.diff(ends, prepend=0) > limits.MESSAGE_DEPTH).tolist()
-    return [index for index in suspects if _depth(data[index].as_py()) > limits.MESSAGE_DEPTH]
+    return [index for index in suspects if depth(data[index].as_py()) > limits.MESSAGE_DEPTH]
 
 
-def _depth(data: bytes) -> int:
-    text = np.frombuffer(_STRING.sub(b"", data), np.uint8) | 0x20  # Makes [ and ] into { and }.
+def without_strings(data: bytes) -> bytes:
+    return _STRING.sub(b"", data)
+
+
+def depth(data: bytes) -> int:
+    text = np.frombuffer(without_strings(data), np.uint8) | 0x20  # Makes [ and ] into { and }.
     steps = (text == ord("{")).view(np.int8) - (text == ord("}")).view(np.int8)
     return int(np.cumsum(steps, dtype=np.int32).max(initial=0))
 

@@ -1,14 +1,13 @@
-"""One value as people write it. This is the slow path: values.py handles the spellings that programs use."""
+"""One number, boolean or base64 text as people write it. values.py casts the plain spellings first, in bulk."""
 
 import base64
 import math
 import re
-from datetime import date, datetime, time, timedelta, timezone
-from decimal import ROUND_HALF_UP, Context, Decimal, InvalidOperation
+from decimal import ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal, InvalidOperation
 
 
 class Unreadable(Exception):
-    """The text is not a value of this type. The message never quotes it: reasons are grouped, and are logged."""
+    """The text is not a value of this type. The message never quotes the text, since reasons are counted and logged."""
 
 
 _EXACT = Context(prec=60, rounding=ROUND_HALF_UP)
@@ -22,12 +21,12 @@ def _number_pattern(point: str, groups: str) -> re.Pattern[str]:
 
 _NUMBERS = {"decimal_point": _number_pattern(r"\.", ","), "decimal_comma": _number_pattern(",", ".")}
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
-_LOOKALIKES = _FULL_WIDTH | str.maketrans({"\u2212": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+LOOKALIKES = _FULL_WIDTH | str.maketrans({"\u2212": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
 _SIGNED = re.compile(r"([-+]?)[$€£¥₹]? ?([-+]?)(.*?) ?[$€£¥₹]?")
 
 
 def number(text: str, style: str | None) -> Decimal:
-    text = text.translate(_LOOKALIKES)
+    text = text.translate(LOOKALIKES)
     if text.startswith("(") and text.endswith(")"):
         text = "-" + text[1:-1]
     elif text.endswith("-"):
@@ -86,71 +85,9 @@ def binary(text: str) -> bytes:
         raise Unreadable("not base64") from None
 
 
-def epoch(text: str, microseconds_each: int) -> int:
+def scaled(text: str, factor: float) -> Decimal:
+    """The number times the factor, rounded down to a whole one."""
     value = number(text, "decimal_point")
-    if value.adjusted() > 19:
-        raise Unreadable("outside the years 1 to 9999")
-    return math.floor(_EXACT.multiply(value, microseconds_each))
-
-
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:size]: index for index, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
-_MOMENT = re.compile(
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(?P<date>.+?)"
-    r"(?:(?:t|,? +(?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
-    r" *(?:(?P<half>[ap])\.?m\.?)? *(?P<utc>z|utc|gmt)? *(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>[0-5]\d)?)?)?",
-    re.ASCII,
-)
-
-
-def moment(text: str, pattern: str | None) -> datetime:
-    """A date or time, with a tzinfo only if the text has an offset."""
-    if pattern:
-        try:
-            return datetime.strptime(text, pattern)
-        except ValueError:
-            raise Unreadable(f"not a real date in the format {pattern}") from None
-    if re.fullmatch(r"-?[\d.]+", text) and text.count(".") < 2:
-        raise Unreadable("an ambiguous number for a date; set format: epoch_s, epoch_ms, epoch_us or '%Y%m%d'")
-    found = _MOMENT.fullmatch(text.translate(_LOOKALIKES).lower())
-    try:
-        if re.fullmatch(r"\d{8}T\d{6}\S*", text):
-            return datetime.fromisoformat(text)
-        if found:
-            return datetime.combine(_day(found["date"]), _time_of_day(found))
-    except (ValueError, OverflowError):
-        pass
-    raise Unreadable("not a real date or time")
-
-
-def _day(text: str) -> date:
-    parts = re.split(r"[-/., ]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
-    names = [part for part in parts if part in _MONTH_NUMBERS]
-    digits = [part for part in parts if part.isascii() and part.isdigit()]
-    if len(parts) != 3 or len(names) > 1 or len(names) + len(digits) != 3:
-        raise ValueError
-    if len(digits[0]) != 4 and len(digits[-1]) != 4:
-        raise Unreadable("ambiguous date with a short year; set format, such as '%d/%m/%y' or '%m/%d/%y'")
-    year_first = len(digits[0]) == 4
-    year, rest = int(digits.pop(0 if year_first else -1)), [int(part) for part in digits]
-    if names:
-        return date(year, _MONTH_NUMBERS[names[0]], rest[0])
-    if year_first or rest[1] > 12:
-        return date(year, rest[0], rest[1])
-    # With dots the day comes first wherever dates are written so.
-    if rest[0] > 12 or rest[0] == rest[1] or "." in text:
-        return date(year, rest[1], rest[0])
-    raise Unreadable("ambiguous date; set format, such as '%d/%m/%Y' or '%m/%d/%Y'")
-
-
-def _time_of_day(found: re.Match[str]) -> time:
-    hour, minute, second, hours, minutes = (
-        int(found[part] or 0) for part in ("hour", "minute", "second", "hours", "minutes")
-    )
-    if found["half"]:
-        if not 1 <= hour <= 12:
-            raise ValueError
-        hour = hour % 12 + (12 if found["half"] == "p" else 0)
-    offset = timedelta(hours=hours, minutes=minutes) * (-1 if found["sign"] == "-" else 1)
-    zone = timezone(offset) if found["utc"] or found["sign"] else None
-    return time(hour, minute, second, int((found["fraction"] or "").ljust(6, "0")[:6]), zone)
+    if value.adjusted() > 30:
+        return Decimal("Infinity")
+    return _EXACT.multiply(value, Decimal(str(factor))).to_integral_value(ROUND_FLOOR)

@@ -9,16 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.decode import clock, spellings
+from headrace.decode import clock, spellings, times
 from headrace.decode.fields import blank, present
+from headrace.decode.problems import Problems
 from headrace.decode.spellings import Unreadable
 from headrace.messages import TIMESTAMP
 from headrace.schema import ARROW_TYPES
 from headrace.spec import Column
 from headrace.spec.model import EPOCH_FORMATS, TIME_TYPES
-
-#: The rows that have a problem, and what it is.
-Problems = list[tuple[np.ndarray, str]]
 
 LONGEST_NUMBER_OR_DATE = 400
 
@@ -42,15 +40,17 @@ def read_texts(texts: pa.Array, column: Column, timezone: str) -> tuple[pa.Array
         return texts, []
     if column.type in TIME_TYPES:
         return _read_times(texts, column, timezone)
+    if column.type == "TIME":
+        return _read_times_of_day(texts, column.format)
     if column.type == "BYTES":
-        return _one_by_one(texts, pa.nulls(len(texts), kind), spellings.binary, longest=None)
+        return one_by_one(texts, pa.nulls(len(texts), kind), spellings.binary, longest=None)
     if column.type == "BOOL":
-        return _one_by_one(texts, _cast(texts, "true|false", kind), spellings.boolean)
+        return one_by_one(texts, _cast(texts, "true|false", kind), spellings.boolean)
     pattern, read = _NUMBERS[column.type]
     plain = texts
     if column.format == "decimal_comma":
         plain = pc.replace_substring(pc.replace_substring(texts, ".", "?"), ",", ".")
-    return _one_by_one(texts, _cast(plain, pattern, kind), partial(read, style=column.format))
+    return one_by_one(texts, _cast(plain, pattern, kind), partial(read, style=column.format))
 
 
 def _cast(texts: pa.Array, pattern: str, kind: pa.DataType) -> pa.Array:
@@ -58,7 +58,7 @@ def _cast(texts: pa.Array, pattern: str, kind: pa.DataType) -> pa.Array:
     return blank(texts, ~safe).cast(kind)
 
 
-def _one_by_one(
+def one_by_one(
     texts: pa.Array, values: pa.Array, read: Callable[[str], Any], longest: int | None = LONGEST_NUMBER_OR_DATE
 ) -> tuple[pa.Array, Problems]:
     """Fill in the values that are still null, reading each distinct text once."""
@@ -82,8 +82,10 @@ def _one_by_one(
 
 
 def _read_times(texts: pa.Array, column: Column, timezone: str) -> tuple[pa.Array, Problems]:
-    read = _read_epochs if column.format in EPOCH_FORMATS else _read_dates
-    counts, absolute, problems = read(texts, column.format)
+    if column.format in EPOCH_FORMATS:
+        counts, absolute, problems = _read_epochs(texts, column.format)
+    else:
+        counts, absolute, problems = _read_dates(texts, column.format)
     valid = present(counts)
     values = counts.fill_null(0).to_numpy(zero_copy_only=False, writable=True)
     faults = {}
@@ -91,12 +93,12 @@ def _read_times(texts: pa.Array, column: Column, timezone: str) -> tuple[pa.Arra
         local = valid & ~absolute
         values[local] = clock.instants(values[local], timezone)
     elif column.format in EPOCH_FORMATS:
-        values = clock.wall_times(values, timezone)
+        values[absolute] = clock.wall_times(values[absolute], timezone)
     elif column.type == "DATETIME":
         faults["a DATETIME has no offset; make the column a TIMESTAMP"] = absolute
     if column.type == "DATE":
         faults["a DATE has no time of day; make the column a TIMESTAMP"] = values % clock.DAY != 0
-    faults["outside the years 1 to 9999"] = (values < clock.EARLIEST) | (values > clock.LATEST)
+    faults[times.OUT_OF_RANGE] = (values < clock.EARLIEST) | (values > clock.LATEST)
     for problem, faulty in faults.items():
         if (faulty & valid).any():
             problems.append((np.flatnonzero(faulty & valid), problem))
@@ -105,11 +107,33 @@ def _read_times(texts: pa.Array, column: Column, timezone: str) -> tuple[pa.Arra
     return pa.array(stored, ARROW_TYPES[column.type], mask=~valid), problems
 
 
-def _read_epochs(texts: pa.Array, unit: str | None) -> tuple[pa.Array, np.ndarray, Problems]:
-    each = EPOCH_FORMATS[str(unit)]
-    counts = pc.multiply(_cast(texts, rf"-?\d{{1,{19 - len(str(each))}}}", pa.int64()), each)
-    counts, problems = _one_by_one(texts, counts, lambda text: max(-(2**62), min(2**62, spellings.epoch(text, each))))
-    return counts, np.ones(len(texts), bool), problems
+def _read_epochs(texts: pa.Array, unit: str) -> tuple[pa.Array, np.ndarray, Problems]:
+    """A count of days names a date, wherever it is read. Counts of the other units name instants."""
+    each = EPOCH_FORMATS[unit]
+    if each < 1:
+        counts = pc.divide(_cast(texts, r"[1-8]?\d{1,18}", pa.int64()), round(1 / each))
+    else:
+        counts = pc.multiply(_cast(texts, rf"-?\d{{1,{19 - len(str(each))}}}", pa.int64()), each)
+    counts, problems = one_by_one(texts, counts, partial(times.epoch, unit=unit))
+    return counts, np.full(len(texts), unit != "epoch_days"), problems
+
+
+def _read_times_of_day(texts: pa.Array, pattern: str | None) -> tuple[pa.Array, Problems]:
+    kind = ARROW_TYPES["TIME"]
+    if pattern in EPOCH_FORMATS:
+        counts, _, problems = _read_epochs(texts, pattern)
+        outside = counts.fill_null(0).to_numpy() // clock.DAY != 0
+        return blank(counts, outside).cast(kind), [*problems, (np.flatnonzero(outside), "not within one day")]
+    values = pa.nulls(len(texts), kind)
+    if not pattern:
+        dated = pc.binary_join_element_wise("1970-01-01", texts, "T")
+        values = _cast(dated, f"1970-01-01{_TIME}", pa.timestamp("us")).cast(kind)
+    return one_by_one(texts, values, partial(times.time_of_day, pattern=pattern))
+
+
+def read_instants(objects: pa.Array) -> tuple[pa.Array, Problems]:
+    """TIMESTAMPs from the tokens of objects such as {"seconds": 1709632800, "nanos": 0}."""
+    return one_by_one(objects, pa.nulls(len(objects), TIMESTAMP), times.instant)
 
 
 def _read_dates(texts: pa.Array, pattern: str | None) -> tuple[pa.Array, np.ndarray, Problems]:
@@ -126,10 +150,10 @@ def _read_dates(texts: pa.Array, pattern: str | None) -> tuple[pa.Array, np.ndar
             counts = pc.coalesce(counts, walls.cast(pa.int64()))
 
     def read(text: str) -> int:
-        """The count, with whether it is absolute in the lowest bit."""
-        moment = spellings.moment(text, pattern)
+        """Twice the count, plus one if it is from UTC, so that one array carries both facts."""
+        moment = times.moment(text, pattern)
         offset = (moment.utcoffset() or timedelta()) // clock.MICROSECOND
         return (clock.microseconds(moment) - offset) * 2 + (moment.tzinfo is not None)
 
-    packed, problems = _one_by_one(texts, pc.add(pc.multiply(counts, 2), absolute.astype(np.int64)), read)
+    packed, problems = one_by_one(texts, pc.add(pc.multiply(counts, 2), absolute.astype(np.int64)), read)
     return pc.shift_right(packed, 1), packed.fill_null(0).to_numpy() & 1 == 1, problems

@@ -91,7 +91,7 @@ def date_doubt(texts: pa.Array) -> Doubt | None:
     if _typical(len(numbers), total, total):
         if len(matching(numbers, r"[2-6]\d{4}(\.\d+)?")) == len(numbers):
             return Doubt(numbers[0].as_py(), "it looks like a spreadsheet's count of days, which no format reads", [])
-        formats = number_formats(numbers) or list(EPOCH_FORMATS)
+        formats = number_formats(numbers) or [unit for unit in EPOCH_FORMATS if unit != "epoch_days"]
         return Doubt(numbers[0].as_py(), "a bare number could count seconds, milliseconds or more", formats)
     dates = matching(texts, r"\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ](\d\d|\d{4})([ T,].*)?").to_pylist()
     parts = [found for found in map(_NUMERIC_DATE.fullmatch, dates) if found]

@@ -1,20 +1,29 @@
 """The keys of a spec, with their types and defaults."""
 
 import re
-from datetime import datetime, timedelta
-from functools import cache
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 
+from headrace.spec import patterns, zones
+
 Type = Literal[
-    "STRING", "INT64", "FLOAT64", "NUMERIC", "BOOL", "TIMESTAMP", "DATETIME", "DATE", "BYTES", "JSON", "RECORD"
+    "STRING", "INT64", "FLOAT64", "NUMERIC", "BOOL", "TIMESTAMP", "DATETIME", "DATE", "TIME", "BYTES", "JSON", "RECORD"
 ]
+#: The types that have a date, and so can choose an event's day.
 TIME_TYPES = ("TIMESTAMP", "DATETIME", "DATE")
 NUMBER_TYPES = ("INT64", "FLOAT64", "NUMERIC")
-EPOCH_FORMATS = {"epoch_s": 1_000_000, "epoch_ms": 1_000, "epoch_us": 1}
+#: The microseconds in the unit that each format counts.
+EPOCH_FORMATS = {
+    "epoch_s": 1_000_000,
+    "epoch_ms": 1_000,
+    "epoch_us": 1,
+    "epoch_ns": 0.001,
+    "epoch_days": 86_400_000_000,
+}
+JSON_TEXT = "json_text"
 NUMBER_FORMATS = ("decimal_point", "decimal_comma")
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -46,15 +55,20 @@ def _duration(value: Any) -> timedelta:
     return length
 
 
-@cache
-def _zones() -> dict[str, str]:
-    return {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
-
-
 def _zone(value: str) -> str:
-    if value != "UTC" and value.lower() not in _zones():
+    if value.lower() not in zones.names():
         raise ValueError(f"expected a time zone name such as UTC or America/New_York; got {value!r}")
-    return value if value == "UTC" else _zones()[value.lower()]
+    return zones.names()[value.lower()]
+
+
+def _type_name(value: Any) -> Any:
+    name = value.upper() if isinstance(value, str) else value
+    if name in ("BIGNUMERIC", "BIGDECIMAL"):
+        raise ValueError(
+            f"{name} is not supported. Use STRING, which keeps every digit, and cast it in BigQuery; "
+            "or NUMERIC, for up to 29 digits and 9 decimals"
+        )
+    return name
 
 
 def _listed(value: Any) -> Any:
@@ -68,7 +82,7 @@ Duration = Annotated[
 ]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
-TypeName = Annotated[Type, BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)]
+TypeName = Annotated[Type, BeforeValidator(_type_name)]
 
 
 class Section(BaseModel):
@@ -112,19 +126,31 @@ def _check_format(kind: Type, pattern: str) -> None:
     if kind in NUMBER_TYPES:
         if pattern not in NUMBER_FORMATS:
             raise ValueError(f"the format of a number is decimal_point or decimal_comma; got {pattern!r}")
+    elif kind in ("RECORD", "JSON"):
+        if pattern != JSON_TEXT:
+            raise ValueError(f"the only format of a {kind} is {JSON_TEXT}; got {pattern!r}")
+    elif kind == "TIME":
+        units = [unit for unit in EPOCH_FORMATS if unit != "epoch_days"]
+        letters = patterns.directives(pattern)
+        if pattern not in units and not (letters & set("HI") and letters <= set("HIpMSf")):
+            raise ValueError(
+                "expected a strptime pattern with an hour and no date or zone, such as '%H.%M', "
+                f"or a count from midnight: {', '.join(units)}; got {pattern!r}"
+            )
     elif kind not in TIME_TYPES:
         raise ValueError(f"a {kind} takes no format")
-    elif pattern not in EPOCH_FORMATS:
-        sample = datetime.fromisoformat("2001-02-03T04:05:06Z")
-        try:
-            readable = datetime.strptime(sample.strftime(pattern), pattern).year == sample.year
-        except (ValueError, re.error):
-            readable = False
-        if not readable:
-            raise ValueError(
-                "expected the format epoch_s, epoch_ms, epoch_us, or a strptime pattern with a year, "
-                f"such as '%d/%m/%Y %H:%M'; got {pattern!r}"
-            )
+    elif pattern not in EPOCH_FORMATS and not _has_year(patterns.directives(pattern)):
+        raise ValueError(
+            f"expected the format {', '.join(EPOCH_FORMATS)}, or a strptime pattern with a year, "
+            f"such as '%d/%m/%Y %H:%M'; got {pattern!r}"
+        )
+
+
+def _has_year(letters: set[str]) -> bool:
+    """ISO 8601's year of weeks, %G, counts only together with its week and a weekday."""
+    if letters & set("GV"):
+        return letters >= set("GV") and bool(letters & set("aAuw"))
+    return bool(letters & set("Yy"))
 
 
 class Take(Section):
@@ -163,7 +189,7 @@ class Lookup(Section):
 
 
 class Keep(Section):
-    """`first` has no column."""
+    """Which copy of an event wins. `keep: first` leaves `latest` unset."""
 
     latest: str | None = None
 

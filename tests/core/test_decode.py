@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headrace.decode import Decoder
+from headrace.decode import Decoder, paths, values
 from headrace.errors import UsageError
 from headrace.lookups import read_lookups
 from headrace.spec import parse_spec
@@ -48,6 +48,46 @@ def test_records_and_lists_absent_null_empty_and_wrong():
 def test_a_dotted_path_is_followed_to_any_depth():
     events = [{"a": {"b": {"c": {"d": 1}}}}, {"a.b.c.d": 2}, {"a": {"b": 3}}]
     assert outcomes("columns: {n: {type: INT64, from: a.b.c.d}}", events) == [{"n": 1}, {"n": 2}, {"n": None}]
+
+
+def test_a_path_can_name_an_element_of_a_list():
+    spec = "columns: {sku: {type: STRING, from: 'items[1].sku'}, n: {type: INT64, from: 'a.grid[0][1]'}}"
+    events = [
+        {"items": [{"sku": "a"}, {"sku": "b"}], "a": {"grid": [[1, 2]]}},
+        {"items": [{"sku": "a"}], "a": {"grid": [7]}},
+        {"items[1].sku": "header", "a": []},
+        {"items": {"1": {"sku": "x"}}},
+    ]
+    found = [(row["sku"], row["n"]) for row in outcomes(spec, events)]
+    assert found == [("b", 2), (None, None), ("header", None), (None, None)]
+
+
+def test_a_name_with_a_dot_and_a_nested_field_can_each_have_their_own_column():
+    spec = f"""
+columns:
+  flat: {{type: STRING, from: '{paths.exact("session.id")}'}}
+  nested: {{type: STRING, from: 'session["id"]'}}
+"""
+    events = [{"session.id": "a", "session": {"id": "b"}}, {"session": {"id": "b"}}, {"session.id": "a"}]
+    assert [(row["flat"], row["nested"]) for row in outcomes(spec, events)] == [("a", "b"), (None, "b"), ("a", None)]
+
+
+def test_a_message_on_which_decoding_raises_is_rejected_alone(monkeypatch):
+    def fragile(text, style):
+        raise RuntimeError
+
+    monkeypatch.setitem(values._NUMBERS, "INT64", (r"\d+", fragile))
+    decoder = Decoder(parse_spec("name: events\ntime: d\ncolumns: {d: DATE, n: INT64}"))
+    decoded = decoder.decode(messages_of([{"d": "2024-01-01", "n": n} for n in (1, 2, "x", 4)]))
+    assert decoded.reasons.to_pylist() == [None, None, "decoding failed with RuntimeError", None]
+    assert decoded.rows["n"].to_pylist() == [1, 2, 4]
+    assert set(map(str, decoded.days.to_pylist())) == {"2024-01-01"}
+
+
+def test_a_fault_that_no_message_causes_is_raised(monkeypatch):
+    monkeypatch.delattr("headrace.decode.keys.digests")
+    with pytest.raises(AttributeError):
+        outcomes("columns: {n: INT64}", [{"n": 1}, {"n": 2}])
 
 
 def test_an_unreadable_message_is_rejected_alone():

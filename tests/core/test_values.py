@@ -3,13 +3,13 @@
 import json
 from datetime import UTC, datetime
 from decimal import Decimal
-from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headrace.display import plain
+from headrace.display import cell, dumps, plain
+from headrace.spec import zones
 from tests.support.decoding import outcomes
 
 
@@ -75,7 +75,54 @@ CASES = {
     "BOOL": {"true": True, '"FALSE"': False, '"yes"': True, "0": False, "2": Rejected("not a BOOL")},
     "STRING": {'""': "", '" a\\n\\u00e9\\""': ' a\né"', "1.50": "1.50", '"null"': "null", "{}": Rejected("an object")},
     "BYTES": {'"aGk="': "aGk=", '"_w"': "/w==", '"a b"': Rejected("not base64"), "1234": Rejected("base64")},
-    "JSON": {'{"a":\n [1, null]}': {"a": [1, None]}, '"x"': "x", "null": None, "[1e999]": Rejected("BigQuery's JSON")},
+    "JSON": {
+        '{"a":\n [1, null]}': {"a": [1, None]},
+        '"x"': "x",
+        '" "': " ",
+        '""': "",
+        "null": None,
+        "[1e999]": Rejected("BigQuery's JSON"),
+        "9" * 310: Rejected("BigQuery's JSON"),
+        '{"a": -1%s.5, "a": 1}' % ("0" * 5_000): Rejected("BigQuery's JSON"),
+        "9" * 308: int("9" * 308),
+        '["1e999", "\\" 1e999"]': ["1e999", '" 1e999'],
+        '"\\udc00"': Rejected("not valid JSON"),
+    },
+    "{type: JSON, repeated: true}": {'["", " ", 1]': ["", " ", 1], '""': []},
+    "{type: JSON, format: json_text, required: true}": {
+        '" {\\"w\\": 3} "': {"w": 3},
+        '{"w": 3}': {"w": 3},
+        '"\\"3\\""': "3",
+        '"null"': Rejected("required"),
+        '""': Rejected("required"),
+        '"{w: 3}"': Rejected("v: the text is not valid JSON"),
+        '"[1e999]"': Rejected("BigQuery's JSON"),
+        '"%s"' % ("[" * 101 + "]" * 101): Rejected("100 levels"),
+    },
+    "{type: JSON, format: json_text, repeated: true}": {'"[\\"1\\"]"': ["1"], '["1", "[]"]': [1, []]},
+    "{type: RECORD, format: json_text, fields: {w: INT64}}": {
+        '"{\\"w\\": 3}"': {"w": 3},
+        '"[3]"': Rejected("expected an object"),
+        '"{\\"w\\": 3.5}"': Rejected("v.w: not a whole number"),
+    },
+    "{type: INT64, repeated: true}": {'["x", 1.5]': Rejected("not a number"), '[1.5, "x"]': Rejected("not a whole")},
+    "TIME": {
+        '"10:05"': "10:05:00",
+        '"23:59:59.9999999"': "23:59:59.999999",
+        '"00:00:01.5"': "00:00:01.500000",
+        '"12:05 am"': "00:05:00",
+        '"9:05:07PM"': "21:05:07",
+        '"24:00"': Rejected("not a real time of day"),
+        '"10:05Z"': Rejected("a TIME has no offset"),
+        '"2024-03-05 10:05"': Rejected("not a real time of day"),
+        "1005": Rejected("set format"),
+    },
+    "{type: TIME, format: '%H%M'}": {'"0905"': "09:05:00", '"09:05"': Rejected("in the format")},
+    "{type: TIME, format: epoch_ms}": {
+        "36000001": "10:00:00.001000",
+        "86400000": Rejected("one day"),
+        "-1": Rejected("one day"),
+    },
     "DATE": {
         '"2024-02-29"': "2024-02-29",
         '"2023-02-29"': Rejected("not a real date"),
@@ -99,6 +146,36 @@ CASES = {
         '"0001-01-01T00:00:00+01:00"': Rejected("outside the years"),
         '"9999-12-31T23:59:59.999999Z"': "9999-12-31T23:59:59.999999Z",
         "1705312800": Rejected("set format: epoch_s"),
+        "1705312800000": Rejected("set format: epoch_ms"),
+        "1705312800000000000": Rejected("set format: epoch_ns"),
+        "19787": Rejected("set format: epoch_days"),
+        "45355": Rejected("spreadsheet"),
+        "20240305": Rejected("set format: '%Y%m%d'"),
+        '{"_seconds": 1709632800, "_nanoseconds": 123456789}': "2024-03-05T10:00:00.123456Z",
+        '{"seconds": "1709632800"}': "2024-03-05T10:00:00Z",
+        '{"seconds": -1, "nanos": 500000000}': "1969-12-31T23:59:59.500000Z",
+        '{"seconds": 0, "nanoseconds": 0, "type": "firestore/timestamp/1.0"}': "1970-01-01T00:00:00Z",
+        '{"seconds": 1709632800000}': Rejected("outside the years"),
+        '{"seconds": 1, "nanos": 1000000000}': Rejected("an object"),
+        '{"minutes": 5, "seconds": 1}': Rejected("an object"),
+        "{}": Rejected("an object"),
+        '"Tue Mar 05 10:00:00 IST 2024"': Rejected("ambiguous time zone"),
+        '"2024-03-05 10:00:00 CST"': Rejected("ambiguous time zone"),
+        '"2024-03-05 10:00:00 Europe/Pariss"': Rejected("unknown or ambiguous time zone"),
+        '"0044-03-15 10:00:00+00 BC"': Rejected("not a real date"),
+        '"Mon, 05 Mar 24 10:00:00 GMT"': Rejected("short year"),
+    },
+    "{type: TIMESTAMP, format: epoch_ns}": {
+        "1705312800123456789": "2024-01-15T10:00:00.123456Z",
+        "-1": "1969-12-31T23:59:59.999999Z",
+        "253402300799999999999": "9999-12-31T23:59:59.999999Z",
+        "253402300800000000000": Rejected("outside the years"),
+    },
+    "{type: DATE, format: epoch_days}": {
+        "19787": "2024-03-05",
+        "-1": "1969-12-31",
+        "19787.5": Rejected("no time of day"),
+        "1705312800": Rejected("outside the years"),
     },
     "{type: TIMESTAMP, format: epoch_s}": {
         "1705312800": "2024-01-15T10:00:00Z",
@@ -117,6 +194,81 @@ def test_each_spelling_gives_its_value_or_its_reason_whatever_its_neighbours(col
     assert [read(column, [token])[0] for token in tokens] == expected
 
 
+TEN_O_CLOCK = [
+    "2024-03-05 11:00:00 +0100 CET",
+    "2024-03-05 15:30:00.000000001 +0530 IST m=+0.000123",
+    "2024-03-05 07:00:00 -0300 -03",
+    "2024-03-05T11:00+01:00[Europe/Paris]",
+    "2024-03-05T10:00:00Z[UTC]",
+    "2024-03-05T11:00:00[Europe/Paris]",
+    "2024-03-05 07:00:00 America/Argentina/Buenos_Aires",
+    "2024-03-05 09:00:00 Etc/GMT+1",
+    "Tue Mar 05 11:00:00 CET 2024",
+    "Tue Mar  5 10:00:00 UTC 2024",
+    "Tue Mar 05 11:00:00 GMT+01:00 2024",
+    "Tue Mar 5 11:00:00 2024 +0100",
+    "Tue Mar  5 05:00:00 2024",
+    "Tue 05 Mar 2024 10:00:00 AM UTC",
+    "Tue Mar 05 2024 11:00:00 GMT+0100 (Central European Standard Time)",
+    "March 5, 2024 at 3:30:00\u202fPM GMT+5:30",
+    "2024-03-05T11:00:00.0000000+01:00",
+    "/Date(1709632800000+0100)/",
+    "Tue, 5 Mar 2024 06:00:00 EDT",
+    "5 Mar 2024 04:00 CST",
+    "Tue, 05 Mar 2024 02:00:00 -0800 (PST)",
+    "Tuesday, 05-Mar-24 10:00:00 GMT",
+    "05/Mar/2024:11:00:00 +0100",
+    "[05/Mar/2024:10:00:00 +0000]",
+]
+
+
+def test_times_as_programs_print_them_need_no_setting():
+    found = read("TIMESTAMP", map(json.dumps, TEN_O_CLOCK), "timezone: America/New_York")
+    assert dict(zip(TEN_O_CLOCK, found, strict=True)) == dict.fromkeys(TEN_O_CLOCK, "2024-03-05T10:00:00Z")
+
+
+def test_a_zone_in_a_format_decides_the_instant():
+    tokens = [f'"Thu Jan 18 02:00:00 {zone} 2024"' for zone in ("UTC", "CET", "Asia/Tokyo", "-03", "IST")]
+    assert read("{type: TIMESTAMP, format: '%a %b %d %H:%M:%S %Z %Y'}", tokens, "timezone: America/New_York") == [
+        "2024-01-18T02:00:00Z",
+        "2024-01-18T01:00:00Z",
+        "2024-01-17T17:00:00Z",
+        "2024-01-18T05:00:00Z",
+        Rejected("ambiguous time zone"),
+    ]
+
+
+PATTERNS = [
+    "%c",
+    "%x %X",
+    "%A %d %B %Y, %I:%M %p",
+    "%Y%m%d%H%M%S.%f%z",
+    "%y-%j",
+    "%G-W%V-%u",
+    "%Y %U %a",
+    "%Y %W %w %%",
+]
+
+
+@given(st.sampled_from(PATTERNS), st.datetimes(datetime(1000, 1, 8), datetime(9999, 12, 1)))
+def test_a_format_reads_what_strptime_reads_in_the_c_locale(pattern, wall):
+    text = wall.replace(tzinfo=UTC).strftime(pattern)
+    expected = plain(datetime.strptime(text, pattern).replace(tzinfo=UTC))
+    assert read(f"{{type: TIMESTAMP, format: '{pattern}'}}", [json.dumps(text)]) == [expected]
+
+
+def test_a_count_of_days_names_the_same_date_in_any_timezone():
+    zone = "timezone: America/New_York"
+    assert read("{type: DATE, format: epoch_days}", ["19787"], zone) == ["2024-03-05"]
+    assert read("{type: TIMESTAMP, format: epoch_days}", ["19787"], zone) == ["2024-03-05T05:00:00Z"]
+
+
+def test_the_numbers_of_a_json_column_are_printed_as_they_were_sent():
+    sent = '{"v": 0.1000000000000000055511, "w": [1.50, 1E2, -0, 1e-99999999999999999999, 0.1, 7, "1.50"]}'
+    [value] = read("JSON", [sent])
+    assert dumps(value) == cell(value) == sent
+
+
 def test_nulls_apply_to_every_type():
     assert read("INT64", ['"N/A"', "-999", "5"], "nulls: [N/A, -999]") == [None, None, 5]
     assert read("STRING", ['"N/A"', '""'], "nulls: [N/A]") == [None, ""]
@@ -131,7 +283,7 @@ def test_nulls_apply_to_every_type():
     st.sampled_from(["America/New_York", "Australia/Lord_Howe", "Asia/Kathmandu"]),
 )
 def test_a_time_without_an_offset_is_read_as_zoneinfo_reads_it(walls, zone):
-    expected = [plain(wall.replace(tzinfo=ZoneInfo(zone), fold=0).astimezone(UTC)) for wall in walls]
+    expected = [plain(wall.replace(tzinfo=zones.zone(zone), fold=0).astimezone(UTC)) for wall in walls]
     assert read("TIMESTAMP", [json.dumps(wall.isoformat()) for wall in walls], f"timezone: {zone}") == expected
 
 

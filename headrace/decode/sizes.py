@@ -1,0 +1,118 @@
+"""How large messages become once they are decoded. A few bytes can stand for a wide row, or for a long list of them.
+
+`Estimator` says so beforehand, to cut batches. `Budget` counts while a batch is decoded, and stops it in time.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace import limits, messages, schema
+from headrace.decode import paths
+from headrace.spec import Column
+from headrace.spec.model import JSON_TEXT
+
+#: What it takes to hold the place of one value while it is read, however small its type is.
+_SLOT_BYTES = 8
+_TEXT_TYPES = ("STRING", "BYTES", "JSON")
+
+
+class OverBudget(Exception):
+    """The batch decodes to more than limits.DECODED_BYTES."""
+
+
+class Budget:
+    def __init__(self, limit: float = limits.DECODED_BYTES) -> None:
+        self._limit = limit
+        self.spent = 0
+
+    def spend(self, size: int) -> None:
+        self.spent += size
+        if self.spent > self._limit:
+            raise OverBudget
+
+
+def least_bytes(column: Column) -> int:
+    """The bytes that the column takes in every row, even when it is null."""
+    if column.repeated or column.type in _TEXT_TYPES:
+        return 4
+    if column.fields:
+        return sum(map(least_bytes, column.fields.values()))
+    return (schema.ARROW_TYPES[column.type].bit_width + 7) // 8
+
+
+def text_bytes(values: pa.Array) -> int:
+    if not (pa.types.is_string(values.type) or pa.types.is_binary(values.type)) or not len(values):
+        return 0
+    offsets = np.frombuffer(values.buffers()[1], np.int32)
+    return int(offsets[values.offset + len(values)] - offsets[values.offset])
+
+
+def working_bytes(column: Column) -> int:
+    """The bytes that it takes to read the column in one row, apart from any text or elements."""
+    own = _SLOT_BYTES * max(1, len(column.sources))
+    if column.fields and not column.repeated:
+        return own + sum(map(working_bytes, column.fields.values()))
+    return max(own, least_bytes(column))
+
+
+class Estimator:
+    """An upper estimate of each message's decoded size, made without parsing it."""
+
+    def __init__(self, columns: Mapping[str, Column], added_bytes: int = 0) -> None:
+        """`added_bytes` is the most that a row gains besides these columns."""
+        self._row_bytes = added_bytes + sum(map(working_bytes, columns.values()))
+        self._copies = _most_copies(columns)
+        #: For each text that can start a list's element, the size of the widest such element.
+        self._element_bytes: Counter[str] = Counter()
+        nested = list(_nested(columns))
+        # JSON inside a string may spell its punctuation as escapes.
+        escapes = ["\\u00"] if any(column.format == JSON_TEXT for column in nested) else []
+        for column in nested:
+            if column.repeated:
+                width = working_bytes(column.model_copy(update={"repeated": False}))
+                self._element_bytes |= dict.fromkeys([*("{" if column.fields else "[,"), *escapes], width)
+
+    def sizes(self, batch: pa.Table) -> np.ndarray:
+        data = batch["data"]
+        sizes = self._row_bytes + self._copies * pc.binary_length(data).to_numpy().astype(np.int64)
+        for start, width in self._element_bytes.items():
+            sizes += width * pc.count_substring(data, start).to_numpy().astype(np.int64)
+        return sizes
+
+    def batches(self, batch: pa.Table) -> Iterator[pa.Table]:
+        """Slices that each decode within the limit. A message that may not is alone in its slice."""
+        return messages.split(batch, self.sizes(batch), messages.BATCH_MESSAGES, limits.DECODED_BYTES)
+
+
+def _nested(columns: Mapping[str, Column]) -> Iterator[Column]:
+    for column in columns.values():
+        yield column
+        yield from _nested(column.fields)
+
+
+def _most_copies(columns: Mapping[str, Column]) -> int:
+    """The most columns that can each hold the same text of a message. An `expr` is taken to copy what it names."""
+    places: dict[str, list[tuple[str, ...]]] = {}
+    for name, column in columns.items():
+        if not column.expr:
+            places[name.lower()] = list(_text_places(name, column))
+        elif column.type in _TEXT_TYPES:
+            named = set(re.findall(r"\w+", column.expr.lower())) & places.keys()
+            places[name.lower()] = list({place for other in named for place in places[other]})
+    readers = Counter(place for found in places.values() for place in found)
+    return max((sum(readers[place[: end + 1]] for end in range(len(place))) for place in readers), default=1)
+
+
+def _text_places(name: str, column: Column) -> Iterator[tuple[str, ...]]:
+    """Where in a message the column, or each field of it, finds text to keep."""
+    own = [tuple(paths.names(source.casefold())) for source in column.sources or [name]]
+    if column.type in _TEXT_TYPES:
+        yield from set(own)
+    # Fallback names at every level would multiply, so a RECORD counts under its first name only.
+    for child in column.fields.items():
+        yield from (own[0] + below for below in _text_places(*child))
