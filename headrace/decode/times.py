@@ -40,7 +40,8 @@ _TIME_OF_DAY = re.compile(f"t?{_CLOCK}(?P<zone>.*)", re.ASCII)
 #: C's asctime, Java's Date and the `date` command print the year after the time.
 _LATE_YEAR = re.compile(r"(?<= )\d{4}(?= |$)")
 _ZONE = re.compile(
-    r"(?:(?:z|utc?|gmt)? *(?P<offset>[-+]\d\d?(?::?[0-5]\d(?::[0-5]\d)?)?:?))?"
+    # An offset's hour may have one digit only straight after GMT or UTC, since 9:00-9:30 is a span of time.
+    r"(?:(?:z|utc?|gmt)? *(?P<offset>[-+](?:\d\d|(?<=[ct].)\d)(?::?[0-5]\d(?::[0-5]\d)?)?:?))?"
     rf" *(?P<name>{patterns.ZONE_NAME})?"
     r" *(?:\[!?(?P<bracketed>[^]=]+)\])?(?:\[u-ca=(?:iso8601|gregory)\])?"
     r" *(?P<comment>\(.*\))?"

@@ -33,6 +33,7 @@ _DEFAULT_STREAM = re.compile(r"projects/[^/]+/datasets/[^/]+/tables/([^/]+)/(?:s
 _NARROWER = {pa.int64(): (pa.int8(), pa.int16(), pa.int32()), pa.float64(): (pa.float32(),)}
 _DAYS = (-719_162, 2_932_896)  # 0001-01-01 and 9999-12-31
 _MICROSECONDS = (_DAYS[0] * 86_400_000_000, (_DAYS[1] + 1) * 86_400_000_000 - 1)
+_RANGES = {"DATE": _DAYS, "TIMESTAMP": _MICROSECONDS, "DATETIME": _MICROSECONDS, "TIME": (0, 86_400_000_000 - 1)}
 _JSON = msgspec.json.Decoder(msgspec.Raw)
 
 
@@ -146,8 +147,8 @@ def _record_faults(
 def _invalid(values: pa.Array, kind: str) -> pa.Array | None:
     if kind == "JSON":
         return pa.array([text is not None and not _is_json(text) for text in values.to_pylist()], pa.bool_())
-    if kind in ("DATE", "TIMESTAMP", "DATETIME"):
-        (low, high), numbers = (_DAYS, pa.int32()) if kind == "DATE" else (_MICROSECONDS, pa.int64())
+    if kind in _RANGES:
+        (low, high), numbers = _RANGES[kind], pa.int32() if kind == "DATE" else pa.int64()
         return pc.or_(pc.less(values.view(numbers), low), pc.greater(values.view(numbers), high))
     return None
 

@@ -163,6 +163,7 @@ CASES = {
         '"2024-03-05 10:00:00 CST"': Rejected("ambiguous time zone"),
         '"2024-03-05 10:00:00 Europe/Pariss"': Rejected("unknown or ambiguous time zone"),
         '"0044-03-15 10:00:00+00 BC"': Rejected("not a real date"),
+        '"2024-03-05 9:00-9:30"': Rejected("not a real date"),
         '"Mon, 05 Mar 24 10:00:00 GMT"': Rejected("short year"),
     },
     "{type: TIMESTAMP, format: epoch_ns}": {
