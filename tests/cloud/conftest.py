@@ -1,6 +1,5 @@
 import json
 import uuid
-from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -11,7 +10,6 @@ from headrace.infra.local.server import serving
 from headrace.infra.provision import provision
 from tests.support.bigquery import FakeBigQuery
 from tests.support.dataflow import FakeDataflow
-from tests.support.offline import loopback_only
 from tests.support.storage import FakeStorage
 
 BUCKET = "shop-data"
@@ -66,12 +64,6 @@ def cloud_spec(tmp_path):
         return open_target(path, Kind.gcp)
 
     return write
-
-
-@pytest.fixture(autouse=True)
-def offline(request):
-    with nullcontext() if "[real_project" in request.node.name else loopback_only():
-        yield
 
 
 @pytest.fixture
