@@ -4,13 +4,19 @@ BIN := .venv/bin
 # Beam takes several times as long to import without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint soak bench lock
+.PHONY: demo test test-quick test-install lint soak bench lock
 
 demo: .venv/.installed
 	$(BIN)/headrace demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 3
+
+test-quick: .venv/.installed-dev
+	$(BIN)/pytest --quick --quiet -rfE
+
+test-install: .venv/.installed-dev
+	$(BIN)/pytest tests/install
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -29,7 +35,7 @@ lock:
 	$(LOCK) --output-file requirements.lock
 	{ echo '-r requirements.lock'; $(LOCK) --extra dev --constraint requirements.lock | grep -vxFf requirements.lock; } > requirements-dev.lock
 
-.venv/.installed: pyproject.toml requirements.lock
+.venv/.installed: pyproject.toml setup.py requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Headrace needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-deps -r requirements.lock -e .
