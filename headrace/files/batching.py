@@ -1,15 +1,18 @@
-"""From a reader's rows to batches of messages."""
+"""Turning a reader's rows into batches of messages."""
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import Any
 
+import msgspec
 import pyarrow as pa
 
-from headrace import messages
+from headrace import limits, messages
+from headrace.files import blocks
 
 
 class Misfit(bytes):
-    """The text of a row that could not be made an object. It travels, so that it is counted and can be mended."""
+    """The text of a row that could not be made an object. It is sent all the same, so that it is counted."""
 
     attributes: str
 
@@ -26,7 +29,7 @@ def from_array(data: pa.Array, attributes: list[str | None] | None = None) -> It
 
 
 def from_rows(rows: Iterable[bytes]) -> Iterator[pa.Table]:
-    """Holds one batch at a time, however much the rows grow on their way from the file."""
+    """Only one batch is held at a time, however much larger the rows are than they were in the file."""
     held: list[bytes] = []
     size = 0
     for row in rows:
@@ -36,6 +39,13 @@ def from_rows(rows: Iterable[bytes]) -> Iterator[pa.Table]:
             held, size = [], len(row) + 8
         held.append(row)
     yield from _with_problems(held)
+
+
+def as_json(rows: Iterable[Any], name: str) -> Iterator[bytes]:
+    for number, data in enumerate(map(msgspec.json.Encoder().encode, rows), 1):
+        if len(data) > limits.MESSAGE_BYTES:
+            raise blocks.too_long(name, number)
+        yield data
 
 
 def _with_problems(rows: list[bytes]) -> Iterator[pa.Table]:

@@ -1,9 +1,8 @@
-"""A file as a series of blocks of bytes, and the steps from one such series to the next."""
+"""Reading a file as a series of blocks of bytes, and turning those blocks into text or whole lines."""
 
 import codecs
 import select
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import BinaryIO
@@ -49,29 +48,6 @@ def peek(blocks: Iterator[bytes], enough: Callable[[bytes], bool]) -> tuple[byte
         if enough(start):
             break
     return start, chain([start], blocks)
-
-
-def gunzip(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """Files joined by `cat` are read in turn."""
-    member = zlib.decompressobj(wbits=31)
-    unpacked = bytearray()
-    try:
-        for block in blocks:
-            # Small steps, since zlib copies what it has not used each time.
-            for offset in range(0, len(block), 2**16):
-                packed = block[offset : offset + 2**16]
-                while packed := packed.lstrip(b"\0") if member.eof else packed:
-                    member = zlib.decompressobj(wbits=31) if member.eof else member
-                    unpacked += member.decompress(packed, SIZE - len(unpacked))
-                    packed = member.unused_data if member.eof else member.unconsumed_tail
-                    if len(unpacked) == SIZE:
-                        yield bytes(unpacked)
-                        unpacked.clear()
-    except zlib.error as error:
-        raise UsageError(f"{name} is a damaged gzip file ({error}). Fetch it again.") from error
-    if not member.eof:
-        raise UsageError(f"{name} is a truncated gzip file. Wait until it is complete, or fetch it again.")
-    yield bytes(unpacked)
 
 
 def as_utf8(blocks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes]:
@@ -121,4 +97,11 @@ def whole_lines(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
 def too_long(name: str, line: int) -> UsageError:
     return UsageError(
         f"{name}, line {line}: one event is over the limit of {limits.MESSAGE_BYTES:,} bytes. Shorten or remove it."
+    )
+
+
+def damaged(name: str, kind: str, error: Exception) -> UsageError:
+    return UsageError(
+        f"{name} is truncated, damaged or not {kind} ({str(error)[:200] or type(error).__name__}). "
+        "Wait until it is complete, or fetch it again."
     )

@@ -1,9 +1,9 @@
-"""CSV and its kin: each row under the header becomes a JSON object of texts."""
+"""CSV and other separated text: each row under the header becomes a JSON object of texts."""
 
 import logging
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, compress
 
 import msgspec
 import pyarrow as pa
@@ -12,23 +12,31 @@ from headrace import limits
 from headrace.errors import UsageError
 from headrace.files import batching, blocks
 from headrace.files.batching import Misfit
+from headrace.files.declared import UNTYPED, declare
 from headrace.files.layout import Layout, find_layout
 from headrace.files.rows import Row, Splitter
 
 log = logging.getLogger(__name__)
 
 
-def read(content: Iterator[bytes], name: str, delimiter: str | None) -> Iterator[pa.Table]:
+def read(content: Iterator[bytes], name: str, delimiter: str | None, header_row: int | None) -> Iterator[pa.Table]:
     texts = blocks.as_text(blocks.whole_lines(content, name), name)
-    blank_lines = 0
+    lines_before = 0
     for start in texts:
-        if layout := find_layout(start, name, delimiter):
+        if layout := find_layout(start, name, delimiter, header_row, lines_before):
             break
-        blank_lines += start.count("\n")
+        lines_before += start.count("\n")
     else:
+        if header_row and (lines_before or header_row > 1):
+            raise UsageError(f"{name} has no header on line {header_row}. Check --header-row.")
         return
-    splitter, encoder = Splitter(layout.dialect), _Encoder(layout, name, blank_lines)
-    for text in chain([start], texts):
+    encoder = _Encoder(layout, name, lines_before)
+    batches = _batches(chain([start], texts), Splitter(layout.dialect), encoder)
+    yield from declare(batches, (pa.field(field, UNTYPED) for field in encoder.named_fields))
+
+
+def _batches(texts: Iterator[str], splitter: Splitter, encoder: "_Encoder") -> Iterator[pa.Table]:
+    for text in texts:
         yield from batching.from_rows(encoder.encode(splitter.split(text)))
     yield from batching.from_rows(encoder.encode(splitter.split("", last=True)))
 
@@ -40,6 +48,7 @@ class _Encoder:
         self._lines_before = lines_before
         self._names = _field_names(layout.header, name)
         self._event = _event_maker(self._names, layout.header)
+        self.named_fields = list(compress(self._names, layout.header))
         self._narrowest = max(index for index, given in enumerate(layout.header, 1) if given)
 
     def encode(self, rows: Iterator[Row]) -> Iterator[bytes]:
@@ -61,7 +70,7 @@ class _Encoder:
                 yield data
 
     def _holds_no_data(self, fields: list[str]) -> bool:
-        """A blank row, or the header again where files were joined."""
+        """Whether the row is blank, or repeats the header where files were joined."""
         cells = [field.strip(" \t\ufeff") for field in fields]
         return not any(cells) or (len(cells) > 1 and cells == self._layout.header)
 
@@ -73,7 +82,7 @@ class _Encoder:
 
 
 def _event_maker(names: list[str], header: list[str]) -> Callable[..., object]:
-    """From a row's fields to its object, which leaves out a column with no name where it is empty.
+    """A function that makes an object of a row's fields. It leaves out an empty field whose column has no name.
 
     A Struct is written three times as fast as a dict, to the same bytes, but cannot have every name.
     """

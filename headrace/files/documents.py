@@ -12,7 +12,7 @@ from headrace.errors import UsageError
 from headrace.files import batching, blocks
 from headrace.files.scanner import Oversize, Scanner
 
-#: As --records: the document itself, whatever lists it holds.
+#: This value of --records means the document itself, whatever lists it holds.
 WHOLE = "."
 
 

@@ -19,7 +19,7 @@ class Layout:
     dialect: Dialect
     header_line: int
     header: list[str]
-    #: The most fields a row may have: over the header's number where all rows end in separators.
+    #: The most fields that a row may have. It is more than the header has if most rows end in spare separators.
     widest: int
 
 
@@ -39,31 +39,45 @@ class _Row:
 
     @property
     def width(self) -> int:
-        """Up to the last field that holds something."""
+        """The number of fields up to the last one that holds something."""
         return max(index for index, field in enumerate(self.fields, 1) if field.strip())
 
     def fits(self, header: "_Row") -> bool:
         return len(self.fields) >= header.width and self.width <= len(header.fields)
 
 
-def find_layout(text: str, name: str, delimiter: str | None) -> Layout | None:
-    """None if the text has only blank rows."""
+def find_layout(
+    text: str, name: str, delimiter: str | None, header_row: int | None, lines_before: int
+) -> Layout | None:
+    """The layout, or None if the table does not start in this text, which follows `lines_before` lines of the file."""
     declared = re.match(r'"?sep=(.)"?[,;\t]*\r?\n', text, re.IGNORECASE)
     if declared:
         text = "\n" + text[declared.end() :]
+    if header_row:
+        above = header_row - 1 - lines_before
+        *titles, text = text.split("\n", min(above, len(text)))
+        if len(titles) < above or not text:
+            return None
+        if not text.partition("\n")[0].strip(SEPARATORS + ' \r"'):
+            raise UsageError(f"{name} has no header on line {header_row}: that line is blank. Check --header-row.")
+        text = "\n" * above + text
+    title_rows = TITLE_ROWS if header_row is None else 0
     named = delimiter if delimiter is not None else declared and declared[1]
-    separator = _checked(named) if named is not None else _choose_separator(text, name)
-    rows = _table(text, separator)
+    separator = _checked(named) if named is not None else _choose_separator(text, name, title_rows)
+    rows = _table(text, separator, title_rows)
     if not rows:
         return None
+    if header_row == 0:
+        names = [f"column_{position}" for position in range(1, _usual_length(rows) + 1)]
+        return Layout(_dialect("", rows, separator), 1 if declared else 0, names, len(names))
     header, body = rows[0], rows[1:]
     for line, raw, fields in islice(Splitter(Dialect(separator, True)).split(text, last=True), header.line):
-        if fields is None and line < header.line and separator in raw:
+        if fields is None and line < header.line and (header_row or separator in raw):
             raise UsageError(f"{name}, line {line}: the header has a quote that is not closed. Mend that line.")
     widest = len(header.fields)
     if body and 2 * sum(len(row.fields) > widest >= row.width for row in body) > len(body):
         widest = _usual_length(body)
-    dialect = Dialect(separator, _padded(rows, separator, "{} "), _padded(rows, separator, " {}"))
+    dialect = _dialect(header.text, body, separator)
     return Layout(dialect, header.line, [field.strip() for field in header.fields], widest)
 
 
@@ -74,9 +88,9 @@ def _checked(delimiter: str) -> str:
     return separator
 
 
-def _choose_separator(text: str, name: str) -> str:
-    """The one that makes a table of the most rows; then the one whose header comes first, and is widest."""
-    tables = {separator: _table(text, separator) for separator in SEPARATORS if separator in text}
+def _choose_separator(text: str, name: str, title_rows: int) -> str:
+    """Choose the separator that fits the most rows. Among equals, the earliest and then the widest header wins."""
+    tables = {separator: _table(text, separator, title_rows) for separator in SEPARATORS if separator in text}
     tables = {separator: rows for separator, rows in tables.items() if rows and len(rows[0].fields) > 1}
     if not tables:
         return ","
@@ -95,13 +109,13 @@ def _choose_separator(text: str, name: str) -> str:
     return best[0]
 
 
-def _table(text: str, separator: str) -> list[_Row]:
-    """The first rows that hold anything, from the header on."""
+def _table(text: str, separator: str, title_rows: int) -> list[_Row]:
+    """The first rows that hold anything, from the header on. The header is looked for in the first `title_rows`."""
     split = Splitter(Dialect(separator, spaces_after=True)).split(text, last=True)
     filled = (_Row(line, raw, fields) for line, raw, fields in split if fields and "".join(fields).strip())
     rows = list(islice(filled, SAMPLE_ROWS))
     usual = _usual_length(rows) if rows else 0
-    for index, row in enumerate(rows[:TITLE_ROWS]):
+    for index, row in enumerate(rows[:title_rows]):
         if all(_is_title(above, row) for above in rows[:index]) and _could_head(row, rows[index + 1 :], usual):
             return rows[index:]
     return rows
@@ -130,9 +144,13 @@ def _is_title(row: _Row, header: _Row) -> bool:
     return cells < names and (cells == 1 or not header.figures or (2 * cells <= names and header.line > row.line + 1))
 
 
-def _padded(rows: list[_Row], separator: str, pattern: str) -> bool:
-    """Whether most of the header's separators have this space, or every one in the rows below."""
-    header, *body = (re.sub(r'"[^"]*"', "q", row.text) for row in rows)
-    padding, below = pattern.format(separator), "".join(body)
+def _dialect(header: str, body: list[_Row], separator: str) -> Dialect:
+    header, *rows = (re.sub(r'"[^"]*"', "q", text) for text in (header, *(row.text for row in body)))
+    after, before = (_padded(header, "".join(rows), separator, pad) for pad in (f"{separator} ", f" {separator}"))
+    return Dialect(separator, after, before)
+
+
+def _padded(header: str, below: str, separator: str, padding: str) -> bool:
+    """Whether most of the header's separators have this padding, or every one in the rows below."""
     in_header = 2 * header.count(padding) >= header.count(separator) > 0
     return in_header or below.count(padding) == below.count(separator) > 3

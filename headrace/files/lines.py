@@ -20,7 +20,7 @@ def read(content: Iterator[bytes], name: str) -> Iterator[pa.Table]:
 
 
 def _filled_lines(block: bytes) -> pa.Array:
-    """Without its line ends, the block is the array's buffer: no object is made for a line."""
+    """The lines that are not blank. The block becomes the array's buffer, so no Python object is made for a line."""
     codes = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero(codes == ord("\n"))
     starts = np.concatenate([[0], ends[:-1] + 1])

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 
 from headrace import limits
 
-#: The number of its first line, its text, and its fields: None if a quote in it is not closed where a field ends.
+#: A row's first line number, its text and its fields. The fields are None if a quote is unclosed or misplaced.
 Row = tuple[int, str, list[str] | None]
 
 
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    #: Whether unquoted spaces after, and before, a separator are there for the eye only.
+    #: Whether unquoted spaces after, and before, a separator are padding and not data.
     spaces_after: bool = False
     spaces_before: bool = False
 
 
 class Splitter:
-    """Takes whole lines, a block at a time. The csv module cannot say where a bad row ends, so it gets single lines."""
+    """Splits blocks of whole lines. The csv module cannot say where a bad row ends, so it is given single lines."""
 
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect

@@ -7,6 +7,7 @@ import pyarrow as pa
 from headrace.decode.columns import Reader
 from headrace.decode.screening import screen
 from headrace.errors import UsageError
+from headrace.files import declared_fields
 from headrace.inspection import header, sample
 from headrace.inspection.ambiguity import Marks, date_doubt
 from headrace.spec import Column, Spec
@@ -16,7 +17,7 @@ from headrace.spec.model import NUMBER_TYPES, TIME_TYPES
 def refuse_ambiguous(spec: Spec, batch: pa.Table, name: str) -> None:
     """Given a file's first batch, raise a UsageError that names each value in doubt, its column and the setting."""
     objects = screen(batch)[0]
-    header.refuse_mismatch(spec, objects, name)
+    header.refuse_mismatch(spec, objects, [field.name for field in declared_fields(batch)], name)
     wanted = _as_tokens(spec.columns)
     if not wanted or not objects:
         return

@@ -1,4 +1,4 @@
-"""Refusing a table whose header would leave columns null without a word."""
+"""Refusing a table whose header would silently leave columns null."""
 
 import re
 
@@ -8,23 +8,25 @@ from headrace.inspection import sample
 from headrace.spec import Spec
 
 
-def refuse_mismatch(spec: Spec, objects: list[bytes], name: str) -> None:
+def refuse_mismatch(spec: Spec, objects: list[bytes], declared: list[str], name: str) -> None:
+    """`declared` holds the names in the file's header or schema. A JSON file has none."""
     first = [data for data in objects[:100] if data != b"{}"]
-    header = _header(first)
+    header = declared or _names_of_rows(first)
     unnamed = [field for field in sample.unnamed_fields(first, spec.columns) if field in header]
-    if unnamed == header != [] and len(first) > 1:
+    if header and set(unnamed) == set(header) and (declared or len(first) > 1):
         raise UsageError(
             f"{name} has none of the spec's columns: its fields are {', '.join(repr(f[:40]) for f in header[:10])}. "
-            "A table needs a header row. If it has one, name its fields with `from` in the spec, "
-            "or its separator with --delimiter."
+            "Name them with `from` in the spec. If a table has no header, pass --header-row 0, and its fields are "
+            "column_1, column_2 and so on. If its separator was misjudged, pass --delimiter."
         )
-    present = {field.casefold() for field in header}
+    present = {field.casefold() for field in sample.field_names(first)}
     alike = {_letters(field): field for field in unnamed}
     for column_name, column in spec.columns.items():
         sources = column.sources or [column_name]
         # Without one of these, each row is rejected, and so can be mended by a replay.
         needed = column.required or column_name in (*spec.key, spec.time)
-        if needed or column.expr or present & {source.casefold() for source in sources}:
+        heads = {head.casefold() for source in sources for head in (source, source.partition(".")[0])}
+        if needed or column.expr or present & heads:
             continue
         if field := next((alike[key] for key in map(_letters, sources) if key and key in alike), None):
             raise UsageError(
@@ -33,13 +35,13 @@ def refuse_mismatch(spec: Spec, objects: list[bytes], name: str) -> None:
             )
 
 
-def _header(objects: list[bytes]) -> list[str]:
-    """The names of the fields, if the objects are a table's rows: all alike, and all texts."""
+def _names_of_rows(objects: list[bytes]) -> list[str]:
+    """The names of the fields, if these JSON objects are like a table's rows: all alike, and all texts."""
     shapes = sample.shapes(objects)
     if len(shapes) != 1 or not shapes[0]:
         return []
-    texts = all(fields.starts(tokens, '"').any() for tokens in fields.pick(objects, shapes[0])[0].values())
-    return list(shapes[0]) if texts else []
+    tokens = sample.members(objects, shapes[0])
+    return list(shapes[0]) if all(fields.starts(values, '"').any() for values in tokens.values()) else []
 
 
 def _letters(name: str) -> str:

@@ -1,6 +1,6 @@
 """Looking at a file's events before any spec gives them types."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -26,6 +26,12 @@ def shapes(objects: Iterable[bytes]) -> list[tuple[str, ...]]:
 
 def field_names(objects: Iterable[bytes]) -> list[str]:
     return list(dict.fromkeys(name for shape in shapes(objects) for name in shape))
+
+
+def members(objects: list[bytes], names: Sequence[str]) -> dict[str, pa.Array]:
+    """The tokens of the fields that have these names."""
+    tokens = fields.pick(objects, names)[0] if names else {}
+    return {name: tokens[name] for name in names}
 
 
 def texts(tokens: pa.Array) -> pa.Array:

@@ -1,13 +1,17 @@
 import io
 import json
 
+import fastavro
+
 from headrace import files
 from headrace.messages import PROBLEM_ATTRIBUTE
+from headrace.producer.infer.preview import checked_decoder, preview
+from headrace.spec import parse_spec
 
 
-def batches(content, name="a.csv", **options):
+def batches(content, name="a.csv", partition=None, **options):
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
-    return list(files.read(stream, name, files.ReadOptions(**options)))
+    return list(files.read(stream, name, files.ReadOptions(**options), partition))
 
 
 def data(content, name="a.jsonl", **options):
@@ -21,3 +25,16 @@ def events(content, name="a.csv", **options):
         for batch in batches(content, name, **options)
         for row in batch.to_pylist()
     ]
+
+
+def checked(columns, content, name="-", **options):
+    """What `check` makes of the content under a spec with these columns."""
+    spec = parse_spec(f"name: sales\ncolumns: {columns}")
+    return preview(spec, checked_decoder(spec), batches(content, name, **options), name, 10)
+
+
+def avro(types, rows, **options):
+    schema = {"type": "record", "name": "row", "fields": [{"name": name, "type": kind} for name, kind in types.items()]}
+    sink = io.BytesIO()
+    fastavro.writer(sink, schema, rows, **options)
+    return sink.getvalue()

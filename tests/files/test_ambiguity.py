@@ -5,7 +5,7 @@ import pytest
 from headrace.errors import UsageError
 from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.spec import parse_spec
-from tests.files.support import batches
+from tests.files.support import avro, batches
 
 
 def judge(columns, text, name="a.csv"):
@@ -90,3 +90,24 @@ def test_a_respelled_name_does_not_leave_its_column_null():
 def test_a_table_without_its_header_is_refused():
     with pytest.raises(UsageError, match=r"none of the spec's columns: its fields are '1', 'Ann'"):
         judge("{id: INT64, name: STRING}", "1,Ann\n2,Bob\n3,Cy\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("id,Unit Price,Ref.\n1,2,3\n", "a.csv"),
+        ("id,Unit.Price,a.b.c\n1,2,3\n", "a.csv"),
+        ("id,Unit Price,\n1,2,\n1,2,x\n", "a.csv"),
+        ('{"id":"1","Unit Price":"2","Ref.":"3"}\n', "a.jsonl"),
+        (avro({"id": "long", "UnitPrice": "double"}, [{"id": 1, "UnitPrice": 2}]), "a.avro"),
+    ],
+    ids=range(5),
+)
+def test_no_other_field_turns_off_the_check_of_names(text, name):
+    with pytest.raises(UsageError, match="the column unit_price would be null"):
+        judge("{id: INT64, unit_price: NUMERIC}", text, name)
+
+
+def test_a_short_table_without_its_header_is_refused_with_the_flag():
+    with pytest.raises(UsageError, match="--header-row 0"):
+        judge("{id: INT64, name: STRING}", "1,Ann\n2,Bob\n")

@@ -153,3 +153,32 @@ def test_another_encoding_is_named_not_guessed(encoding):
 def test_a_wrong_option_is_named(options):
     with pytest.raises(UsageError, match=f"--{next(iter(options))}"):
         events(CLEAN, **options)
+
+
+@pytest.mark.parametrize("above", ["", "\n", "sep=,\n"])
+def test_a_table_with_no_header_keeps_its_first_row(above):
+    assert events(above + '1,,\n2,"Lee, Ann",20\n3\n', header_row=0) == [
+        {"column_1": "1", "column_2": "", "column_3": ""},
+        {"column_1": "2", "column_2": "Lee, Ann", "column_3": "20"},
+        f"wrong number of fields (line {3 + above.count(chr(10))}: 1, header has 3)",
+    ]
+
+
+@pytest.mark.parametrize("titles", [0, 1, 40])
+def test_a_named_header_row_overrides_the_guess(titles, monkeypatch):
+    monkeypatch.setattr(blocks, "SIZE", 64)
+    text = 'Sales;"March;final\n' * titles + CLEAN + "3\n"
+    assert events(text, header_row=titles + 1) == [
+        *ROWS,
+        f"wrong number of fields (line {titles + 4}: 1, header has 3)",
+    ]
+
+
+def test_a_named_header_row_is_never_taken_for_a_title():
+    assert events("# id,name\nx,y\n1,Ann\n", header_row=1)[0] == {"# id": "x", "name": "y"}
+
+
+@pytest.mark.parametrize("line", [-1, 2, 6, 10**30])
+def test_a_header_row_that_holds_no_header_is_refused(line):
+    with pytest.raises(UsageError, match="--header-row"):
+        events("Sales\n,,\n" + CLEAN, header_row=line)

@@ -8,10 +8,11 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import orc
 
 from headrace import files
 from headrace.errors import UsageError
-from tests.files.support import data, events
+from tests.files.support import checked, data, events
 
 VALUES = [
     (
@@ -66,3 +67,49 @@ def test_a_pipe_of_parquet_is_read():
 def test_a_truncated_file_is_refused(kept):
     with pytest.raises(UsageError, match="truncated"):
         data(parquet(pa.table({"n": range(100)}))[:kept], "a.parquet")
+
+
+@pytest.mark.parametrize(
+    ("count", "kind", "text"),
+    [
+        (253_402_300_800_000_000, pa.timestamp("us"), "10000-01-01T00:00:00.000000"),
+        (2**63 - 1, pa.timestamp("us"), "294247-01-10T04:00:54.775807"),
+        (2**63 - 1, pa.timestamp("ms", "UTC"), "292278994-08-17T07:12:55.807Z"),
+        (2**31 - 1, pa.date32(), "5881580-07-11"),
+    ],
+)
+def test_a_time_past_the_year_9999_is_rejected_alone(count, kind, text):
+    content = parquet(pa.table({"v": pa.array([0, count], kind)}))
+    assert events(content, "a.parquet")[1] == {"v": text}
+    result = checked("{v: TIMESTAMP}", content)
+    assert (result.kept, [rejection["row"] for rejection in result.rejections]) == (1, [2])
+
+
+def as_orc(table, **options):
+    sink = io.BytesIO()
+    orc.write_table(table, sink, **options)
+    return sink.getvalue()
+
+
+@pytest.mark.parametrize("compression", ["uncompressed", "zlib", "snappy", "zstd"])
+def test_orc_gives_the_messages_that_parquet_does(compression):
+    columns = {
+        "n": pa.array(range(3_000)),
+        "price": pa.array([Decimal("1.50"), None, Decimal("-0.01")] * 1_000, pa.decimal128(9, 2)),
+        "at": pa.array([1_700_000_000_123_456_789] * 3_000, pa.timestamp("ns", "UTC")),
+        "lines": pa.array([[{"b": b"\xff", "d": date(2024, 3, 4)}], [], None] * 1_000),
+    }
+    content = as_orc(pa.table(columns), compression=compression, stripe_size=1_024)
+    assert data(content, "000000_0") == data(parquet(pa.table(columns)), "a.parquet")
+    with pytest.raises(UsageError, match="truncated, damaged or not ORC"):
+        data(content[:-9], "-")
+
+
+def test_an_orc_union_gives_the_value_that_it_holds():
+    union = pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), [pa.array([1, 2]), pa.array(["a", "b"])])
+    assert events(as_orc(pa.table({"v": union})), "a.orc") == [{"v": 1}, {"v": "b"}]
+
+
+def test_an_orc_time_that_arrow_cannot_hold_is_named():
+    with pytest.raises(UsageError, match="outside the years 1678 to 2261"):
+        data(as_orc(pa.table({"v": pa.array([253_402_214_400], pa.timestamp("s"))})), "a.orc")
