@@ -38,8 +38,8 @@ def init(
 
     if os.path.lexists(spec_path):
         raise UsageError(f"{spec_path} already exists, and init never overwrites. Name a new file with --spec.")
-    with files.open_file(file) as stream:
-        draft = draft_spec(files.read(stream, file, files.ReadOptions(records, delimiter, encoding)), file)
+    options = files.ReadOptions(records, delimiter, encoding)
+    draft = draft_spec(files.read_each(files.find([file], options), options), file)
     parse_spec(draft.text, label=f"the spec inferred from {file}")
     try:
         spec_path.parent.mkdir(parents=True, exist_ok=True)

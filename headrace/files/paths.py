@@ -3,15 +3,17 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+import pyarrow as pa
+
 from headrace.errors import UsageError
-from headrace.files.formats import ReadOptions, format_named
+from headrace.files.formats import ReadOptions, format_named, read
 from headrace.files.partitions import Partition, is_partition, partition_of
 from headrace.storage import Store, open_store
 
@@ -26,6 +28,10 @@ class DataFile:
     path: str
     #: The fields that the names of its folders give to each of its events.
     partition: Partition = field(default_factory=dict)
+
+
+#: A file and its batches of messages.
+Source = tuple[DataFile, Iterable[pa.Table]]
 
 
 @contextmanager
@@ -55,6 +61,13 @@ def find(paths: Sequence[str], options: ReadOptions) -> list[DataFile]:
     if not found:
         raise UsageError(f"There are no data files in {', '.join(paths)}. Check the path.")
     return found
+
+
+def read_each(found: Iterable[DataFile], options: ReadOptions) -> Iterator[Source]:
+    """A file is open until the next one is asked for."""
+    for file in found:
+        with open_file(file.path) as stream:
+            yield file, read(stream, file.path, options, file.partition)
 
 
 def expand(paths: Sequence[str]) -> list[str]:

@@ -1,1 +1,1 @@
-"""Looking at a file's events before they have types, to find what would be misread without a word."""
+"""Looking at a file's events before they have types, to find what would be silently misread."""

@@ -8,6 +8,8 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from headrace.decode.clock import DAY, LATEST
+from headrace.decode.times import likely_units
 from headrace.spec.model import EPOCH_FORMATS, NUMBER_FORMATS
 
 #: Among more values than this, a single odd one says nothing about the column.
@@ -23,12 +25,11 @@ _CLOCK = (
     (r"(?i)[ap]m", "%p"),
     (r"(Z|[-+]\d\d:?\d\d)$", "%z"),
 )
-_YEAR_1990, _YEAR_2100 = 631_152_000_000_000, 4_102_444_800_000_000
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """A value that needs a `format`, and the formats that fit its column: one, if the column settles it."""
+    """A value that needs a `format`, and the formats that fit its column. There is one if the column settles it."""
 
     value: str
     problem: str
@@ -44,7 +45,7 @@ def matching(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def _typical(odd: int, among: int, total: int) -> bool:
-    """Whether `odd` values are the column's way, and not slips among the others that could have been written so."""
+    """Whether the `odd` values show the column's style, and are not slips `among` those that could have that style."""
     return (odd > 1 or (odd == 1 and total <= FEW)) and 10 * odd >= among
 
 
@@ -73,7 +74,7 @@ class Marks:
         return "decimal_comma" if self._commas > self._points else "decimal_point"
 
     def doubt(self, whole_numbers: bool, commas_nearby: bool) -> Doubt | None:
-        """`commas_nearby`: another column of the file has decimal commas."""
+        """`commas_nearby` says whether another column of the file has decimal commas."""
         total, formats = len(self._texts), [self.style] if self.style else list(NUMBER_FORMATS)
         commas, points = len(self._either_comma), len(self._either_point)
         if commas and _typical(commas, commas + len(self._like(r"\d{4,}(\.\d*)?")), total):
@@ -89,10 +90,14 @@ def date_doubt(texts: pa.Array) -> Doubt | None:
     total = len(texts)
     numbers = matching(texts, r"-?\d+(\.\d+)?")
     if _typical(len(numbers), total, total):
-        if len(matching(numbers, r"[2-6]\d{4}(\.\d+)?")) == len(numbers):
+        middle = float(_middle(numbers))
+        # A spreadsheet counts days from 1900. Counted from 1970, these numbers would be after the year 2050.
+        if 30_000 <= middle < 70_000:
             return Doubt(numbers[0].as_py(), "it looks like a spreadsheet's count of days, which no format reads", [])
-        formats = number_formats(numbers) or [unit for unit in EPOCH_FORMATS if unit != "epoch_days"]
-        return Doubt(numbers[0].as_py(), "a bare number could count seconds, milliseconds or more", formats)
+        formats = number_formats(numbers) or [
+            unit for unit, each in EPOCH_FORMATS.items() if DAY <= abs(middle) * each <= LATEST
+        ]
+        return Doubt(numbers[0].as_py(), "a bare number does not say what it counts", formats or list(EPOCH_FORMATS))
     dates = matching(texts, r"\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ](\d\d|\d{4})([ T,].*)?").to_pylist()
     parts = [found for found in map(_NUMERIC_DATE.fullmatch, dates) if found]
     if not _typical(len(parts), total, total):
@@ -123,12 +128,16 @@ def date_formats(texts: list[str]) -> list[str]:
 
 
 def number_formats(numbers: pa.Array) -> list[str]:
-    """The format under which most of these bare numbers are times of our era, if there is one."""
-    middle = sorted(numbers.to_pylist(), key=float)[len(numbers) // 2]
+    """The format under which most of these bare numbers are times from 1990 to 2099, if there is one."""
+    middle = _middle(numbers)
     for pattern, digits in (("%Y%m%d", 8), ("%Y%m%d%H%M%S", 14)):
         if len(middle) == digits and middle[:2] in ("19", "20") and _reads(middle, pattern):
             return [pattern]
-    return [unit for unit, each in EPOCH_FORMATS.items() if _YEAR_1990 <= float(middle) * each < _YEAR_2100]
+    return likely_units(float(middle))
+
+
+def _middle(numbers: pa.Array) -> str:
+    return sorted(numbers.to_pylist(), key=float)[len(numbers) // 2]
 
 
 def _patterns(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 
-from headrace.decode import fields
+from headrace.decode import fields, paths
 from headrace.errors import UsageError
 from headrace.inspection import sample
 from headrace.spec import Spec
@@ -25,7 +25,7 @@ def refuse_mismatch(spec: Spec, objects: list[bytes], declared: list[str], name:
         sources = column.sources or [column_name]
         # Without one of these, each row is rejected, and so can be mended by a replay.
         needed = column.required or column_name in (*spec.key, spec.time)
-        heads = {head.casefold() for source in sources for head in (source, source.partition(".")[0])}
+        heads = {str(head).casefold() for source in sources for head, _ in paths.first_steps(source)}
         if needed or column.expr or present & heads:
             continue
         if field := next((alike[key] for key in map(_letters, sources) if key and key in alike), None):

@@ -1,5 +1,6 @@
 """Looking at a file's events before any spec gives them types."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -7,7 +8,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.decode import fields
+from headrace.decode import fields, paths
 from headrace.decode.columns import Reader
 from headrace.spec import Column
 
@@ -16,7 +17,7 @@ _TEXT = Column(type="STRING")
 
 
 def shapes(objects: Iterable[bytes]) -> list[tuple[str, ...]]:
-    """Each different set of field names, in order of appearance. What is not an object has none."""
+    """Each different set of field names, in order of appearance. Rows that are not objects are left out."""
     found: dict[tuple[str, ...], None] = {}
     for data in objects:
         with suppress(msgspec.DecodeError):
@@ -29,13 +30,13 @@ def field_names(objects: Iterable[bytes]) -> list[str]:
 
 
 def members(objects: list[bytes], names: Sequence[str]) -> dict[str, pa.Array]:
-    """The tokens of the fields that have these names."""
-    tokens = fields.pick(objects, names)[0] if names else {}
-    return {name: tokens[name] for name in names}
+    """The tokens of the fields that have these names, which are not taken for paths."""
+    tokens = fields.pick(objects, map(paths.exact, names))[0] if names else {}
+    return {name: tokens[paths.exact(name)] for name in names}
 
 
 def texts(tokens: pa.Array) -> pa.Array:
-    """What the plain values among these JSON tokens say, trimmed, without the null and the empty."""
+    """The trimmed text of each plain value among these JSON tokens, leaving out nulls and empty texts."""
     values = pc.utf8_trim_whitespace(Reader((), "UTC").column("", _TEXT, [tokens])[0].drop_null())
     return values.filter(pc.not_equal(values, ""))
 
@@ -46,26 +47,31 @@ def quoted(tokens: pa.Array) -> pa.Array:
 
 def unnamed_fields(objects: list[bytes], columns: Mapping[str, Column]) -> Iterator[str]:
     """The paths of the fields that no column reads."""
-    return _unnamed(objects, {path.casefold() for path in _paths(columns)})
+    return _unnamed(objects, _sources(columns))
 
 
-def _paths(columns: Mapping[str, Column]) -> Iterator[str]:
-    for name, column in columns.items():
-        for source in [] if column.expr else column.sources or [name]:
-            yield from [f"{source}.{path}" for path in _paths(column.fields)] or [source]
+def _sources(columns: Mapping[str, Column]) -> list[tuple[str, Column]]:
+    return [(path, column) for name, column in columns.items() if not column.expr for path in column.sources or [name]]
 
 
-def _unnamed(objects: list[bytes], paths: set[str]) -> Iterator[str]:
+def _unnamed(objects: list[bytes], sources: list[tuple[str, Column]]) -> Iterator[str]:
+    whole: set[str] = set()
+    inside: dict[str, list[tuple[str, Column]]] = {}
+    for path, column in sources:
+        for head, rest in paths.first_steps(path):
+            # The elements of a list are looked at together, whichever one a path picks.
+            rest = re.sub(r"^(\[\d+\])+\.?", "", rest or "")
+            if below := [(rest, column)] if rest else _sources(column.fields):
+                inside.setdefault(str(head).casefold(), []).extend(below)
+            else:
+                whole.add(str(head).casefold())
     for name in field_names(objects):
-        prefix = f"{name.casefold()}."
-        below = {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
-        if name.casefold() in paths:
+        if name.casefold() in whole:
             continue
-        if not below:
+        if name.casefold() not in inside:
             yield name
             continue
-        tokens = fields.pick(objects, [name])[0][name]
-        inner = fields.only(tokens, "{", "{}") + fields.only(
-            fields.elements(fields.only(tokens, "[", "[]"))[0], "{", "{}"
-        )
-        yield from (f"{name}.{path}" for path in _unnamed(inner, below))
+        tokens = members(objects, [name])[name]
+        elements = fields.elements(fields.only(tokens, "[", "[]"))[0]
+        inner = fields.only(tokens, "{", "{}") + fields.only(elements, "{", "{}")
+        yield from (f"{name}.{path}" for path in _unnamed(inner, inside[name.casefold()]))

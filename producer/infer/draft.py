@@ -1,5 +1,6 @@
 """A first spec for a sample, as YAML that people can read and edit."""
 
+import json
 import math
 import re
 import textwrap
@@ -9,17 +10,14 @@ from dataclasses import dataclass
 import pyarrow as pa
 import yaml
 
-from headrace.decode import fields
-from headrace.decode.columns import Reader
-from headrace.decode.screening import screen
+from headrace import files
 from headrace.errors import UsageError
-from headrace.producer.infer import key_and_time as identity
-from headrace.producer.infer import naming
-from headrace.producer.infer.columns import Inferred, infer
+from headrace.files.declared import UNTYPED
+from headrace.producer.infer import naming, scalars
+from headrace.producer.infer.columns import NULLS, Inferred, infer
+from headrace.producer.infer.key_and_time import Guesser
+from headrace.producer.infer.sampling import Sample, take_sample
 from headrace.spec import Column
-
-SAMPLE_EVENTS = 100_000
-SAMPLE_BYTES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -30,68 +28,68 @@ class Draft:
     notes: list[str]
 
 
-def draft_spec(batches: Iterable[pa.Table], path: str) -> Draft:
-    objects, notes = _sample(batches)
-    found = infer(objects) if objects else Inferred()
+def draft_spec(sources: Iterable[files.Source], path: str, header_row: int | None = None) -> Draft:
+    """`path` is the file or folder that the user named, and `header_row` is what they said of its header."""
+    sample = take_sample(sources)
+    found = infer(sample) if sample.objects else Inferred()
     if not found.columns:
         raise UsageError(f"{path} has no events to learn from. Give a sample with a header and rows, or JSON objects.")
-    name = naming.pipeline_name(path)
-    values = Reader(found.nulls, "UTC").read(objects, found.columns)[0]
-    key, key_note = _key(found, values, objects, name)
-    time, time_note = _time(found, values)
-    notes = [key_note, time_note, *found.notes, *notes]
-    if any(re.fullmatch(r"-?\d+\.\d+", column.sources[0]) for column in found.columns.values() if column.sources):
-        notes.append("The first row was taken as the header, but looks like data. If it is, add a header above it.")
+    header_notes = _judge_header(sample, found, path) if header_row is None else []
+    name, guesser = naming.pipeline_name(path), Guesser(sample, found)
+    key, latest = guesser.key_and_keep(name)
+    time = _top_level(found, *guess) if (guess := guesser.time()) else None
+    notes = [*guesser.notes, *found.notes, *header_notes, *_sample_notes(sample)]
 
-    lines = [line for note in notes for line in textwrap.wrap(note, 118, initial_indent="# ", subsequent_indent="#   ")]
+    lines = [line for note in notes for line in _comment(note)]
     lines.append(f"name: {_scalar(name)}")
     lines += [f"key: [{_scalar(key)}]"] if key else []
+    lines += [f"keep: {{latest: {_scalar(latest)}}}"] if latest else []
     lines += [f"time: {_scalar(time)}", "timezone: UTC"] if time else []
     lines += [f"nulls: [{', '.join(map(_scalar, found.nulls))}]"] if found.nulls else []
     lines += ["columns:", *_column_lines(found.columns, "  ")]
-    return Draft("\n".join(lines) + "\n", f"{name}, {len(found.columns):,} columns from {len(objects):,} events", notes)
+    summary = f"{name}, {len(found.columns):,} columns from {len(sample.objects):,} events"
+    return Draft("\n".join(lines) + "\n", summary, notes)
 
 
-def _sample(batches: Iterable[pa.Table]) -> tuple[list[bytes], list[str]]:
-    objects: list[bytes] = []
-    notes: list[str] = []
-    size = unreadable = 0
-    for batch in batches:
-        if len(objects) >= SAMPLE_EVENTS or size >= SAMPLE_BYTES:
-            notes.append(f"Only the first {len(objects):,} events were read. `headrace check FILE` tries them all.")
-            break
-        found, unfit = screen(batch)
-        unfit |= fields.pick(found, ["any"])[1]
-        objects += [data for index, data in enumerate(found) if index not in unfit]
-        size, unreadable = size + batch.nbytes, unreadable + len(unfit)
-    if unreadable:
-        notes.append(f"Rows that no spec can read: {unreadable:,}. `headrace check FILE` says why.")
-    return objects, notes
+def _judge_header(sample: Sample, found: Inferred, path: str) -> list[str]:
+    """Refuse a table whose columns of numbers and times are all named by such a value. Years get only a note."""
+    header = {field.name for field in sample.declared if field.type == UNTYPED} - set(NULLS)
+    columns = {source: column for name, column in found.columns.items() for source in column.sources or [name]}
+    typed = {
+        name: column for name, column in columns.items() if name in header and column.type not in ("STRING", "BOOL")
+    }
+    values = [name for name, column in typed.items() if scalars.reads(column, pa.array([json.dumps(name)]), ())]
+    # A value that the first row has twice was numbered, as in `7_2`.
+    if not values or any(re.sub(r"_\d+$", "", name) not in values for name in typed.keys() - values):
+        return []
+    if all(re.fullmatch(r"(19|20)\d\d", name) for name in values):
+        return ["The first row was taken as a header of years. If it is data, run init again with --header-row 0."]
+    raise UsageError(
+        f"The first row of {path} looks like data, not like a header: it has {', '.join(map(repr, values[:5]))}. "
+        "If the table has no header, pass --header-row 0. Otherwise give the header's line, as in --header-row 1."
+    )
 
 
-def _key(found: Inferred, values: Mapping[str, pa.Array], objects: list[bytes], name: str) -> tuple[str | None, str]:
-    events = len(set(objects))
-    candidates = identity.unique_ids(found.columns, values, events)
-    if key := identity.guess_key(candidates, name):
-        return key, f"Guessed key: {key}. Of the events that share a key and a day, only one is kept."
-    note = "No key guessed: only identical rows count as one event"
-    if events < len(objects):
-        note += f" (the sample has {len(objects) - events:,} such copies)"
-    if candidates:
-        note += f". If {candidates[0]} identifies an event, add `key: [{candidates[0]}]`"
-    return None, f"{note}."
+def _top_level(found: Inferred, path: str, column: Column) -> str:
+    """The name of the time's column. A nested time gets a new one, since only a top-level column can choose the day."""
+    if path in found.columns:
+        return path
+    name = naming.column_names([path], found.columns)[path]
+    found.columns = {name: column} | found.columns
+    return name
 
 
-def _time(found: Inferred, values: Mapping[str, pa.Array]) -> tuple[str | None, str]:
-    """A nested time gets a column of its own, since only a top-level one can choose the day."""
-    guess = identity.guess_time(found.columns, values)
-    if not guess:
-        return None, "No time guessed: events are filed under the day they arrive, or under `load --date`."
-    name, column = guess
-    if name not in found.columns:
-        name = naming.column_names([name], found.columns)[name]
-        found.columns = {name: column} | found.columns
-    return name, f"Guessed time: {name}. Days, and times with no offset, are in UTC until you change `timezone`."
+def _sample_notes(sample: Sample) -> Iterator[str]:
+    if sample.partial:
+        yield f"Only the first {len(sample.objects):,} events were read. `headrace check FILE` tries them all."
+    if sample.unreadable:
+        yield f"Rows that no spec can read: {sample.unreadable:,}. `headrace check FILE` says why."
+
+
+def _comment(note: str) -> list[str]:
+    """A note may quote the sample, and YAML refuses control characters even in a comment."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in note)
+    return textwrap.wrap(printable, 118, initial_indent="# ", subsequent_indent="#   ")
 
 
 def _column_lines(columns: Mapping[str, Column], indent: str) -> Iterator[str]:

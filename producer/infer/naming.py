@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from itertools import filterfalse
 
 from pydantic import TypeAdapter, ValidationError
 
+from headrace.files.formats import uncompressed_name
+from headrace.files.partitions import is_partition
 from headrace.spec.model import ColumnName
 from headrace.spec.references import RESERVED_COLUMNS
 
@@ -19,8 +21,8 @@ def words(name: str) -> list[str]:
 
 
 def pipeline_name(path: str) -> str:
-    """The file's name, without the date that tomorrow's file will not share."""
-    stem = PurePosixPath(path.lower().removesuffix(".gz")).stem
+    """The name of the file or folder, without the date or partition that tomorrow's will not share."""
+    stem = uncompressed_name("/".join(filterfalse(is_partition, path.split("/")))).stem
     name = re.sub(r"_+", "_", _ascii(stem))
     name = re.sub(r"_(19|20)\d\d(_?\d\d){1,2}$", "", name)[:100].strip("_")
     return name if re.match(r"(?!goog)[a-z]\w\w", name) else f"events_{name}".rstrip("_")

@@ -2,6 +2,7 @@ import io
 import json
 
 import fastavro
+import pyarrow.parquet as pq
 
 from headrace import files
 from headrace.messages import PROBLEM_ATTRIBUTE
@@ -37,4 +38,10 @@ def avro(types, rows, **options):
     schema = {"type": "record", "name": "row", "fields": [{"name": name, "type": kind} for name, kind in types.items()]}
     sink = io.BytesIO()
     fastavro.writer(sink, schema, rows, **options)
+    return sink.getvalue()
+
+
+def parquet(table, **options):
+    sink = io.BytesIO()
+    pq.write_table(table, sink, **options)
     return sink.getvalue()

@@ -6,13 +6,12 @@ from datetime import date, time
 from decimal import Decimal
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from pyarrow import orc
 
 from headrace import files
 from headrace.errors import UsageError
-from tests.files.support import checked, data, events
+from tests.files.support import checked, data, events, parquet
 
 VALUES = [
     (
@@ -36,12 +35,6 @@ VALUES = [
     ('{"n":1.10}', pa.json_(), '{"n":1.10}'),
     (uuid.UUID(int=1).bytes, pa.uuid(), '"00000000-0000-0000-0000-000000000001"'),
 ]
-
-
-def parquet(table, **options):
-    sink = io.BytesIO()
-    pq.write_table(table, sink, **options)
-    return sink.getvalue()
 
 
 @pytest.mark.parametrize(("value", "kind", "text"), VALUES, ids=[str(kind) for _, kind, _ in VALUES])
