@@ -4,6 +4,7 @@ All commands run in this one process, so Beam is imported once.
 """
 
 import ast
+import dataclasses
 import enum
 import inspect
 import io
@@ -92,10 +93,17 @@ def signatures(names):
             continue
         is_definition = inspect.isroutine(value) or inspect.isclass(value)
         found[name] = [
-            [one.name, one.kind.name, None if one.default is one.empty else repr(one.default)]
+            [one.name, one.kind.name, _default(one)]
             for one in (inspect.signature(value).parameters.values() if is_definition else ())
         ]
     return found
+
+
+def _default(parameter):
+    """A dataclass is given by its name, since it may gain fields. Its own defaults are in its own signature."""
+    if parameter.default is parameter.empty:
+        return None
+    return type(parameter.default).__name__ if dataclasses.is_dataclass(parameter.default) else repr(parameter.default)
 
 
 def sources():

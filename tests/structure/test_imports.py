@@ -16,6 +16,8 @@ from tests.structure.source import LAYERS, ROOT, graph, modules, prefixes, withi
 ENTRANCES = ("headrace", "headrace.__main__")
 #: The parts of Beam that are private although no name in them starts with an underscore.
 BEAM_INTERNALS = ("apache_beam.internal", "apache_beam.runners", "apache_beam.portability")
+#: Dependencies that another library imports: `zoneinfo` the time zones, and fastavro its two codecs.
+LOADED_BY_OTHERS = {"tzdata", "backports-zstd", "cramjam"}
 PRINTING = ("sys.stdout", "sys.stderr", "rich", "typer", "pprint.pprint", "traceback.print_exc")
 SIGNAL_HANDLING = ("signal.signal", "signal.set_wakeup_fd")
 
@@ -96,7 +98,7 @@ def test_the_dependencies_are_the_libraries_that_are_imported():
     foreign = {name for name in imported if not within(name, "headrace", *sys.stdlib_module_names)}
     used = {library for name in foreign for library in next(filter(None, map(owners.get, prefixes(name))), [name])}
     declared = set(map(canonical, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]))
-    assert used == declared - {"tzdata"}  # `zoneinfo` reads it where the system has no time zones.
+    assert used == declared - LOADED_BY_OTHERS
 
 
 def test_nothing_below_the_command_line_prints_or_handles_signals():
