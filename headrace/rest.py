@@ -2,7 +2,7 @@
 
 import http.client
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -18,7 +18,7 @@ from headrace.errors import ServiceError
 
 T = TypeVar("T")
 
-#: For a connection, and then for each read from it.
+#: This bounds making a connection, and then each read from it.
 TIMEOUT_SECONDS = 60
 _UNREACHABLE = (
     ConnectionError,
@@ -27,14 +27,14 @@ _UNREACHABLE = (
     requests.RequestException,
     urllib3.exceptions.HTTPError,
 )
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
 class Service:
     name: str
     api: str
-    #: What to grant an account that is refused.
+    #: The roles to suggest when an account is refused.
     roles: str
     #: The environment variable that names a server which takes no credentials.
     emulator_variable: str
@@ -49,7 +49,7 @@ class Service:
         return {"credentials": default_credentials()}
 
     def call(self, doing: str, call: Callable[[], T], patience_seconds: float) -> T:
-        """Make a call that is safe to repeat, with backoff. Turn the client's own retries off in it."""
+        """Make a call, with backoff. It must be safe to repeat, and must have the client's own retries turned off."""
         return retry(self.name, lambda: self.once(doing, call), patience_seconds)
 
     def once(self, doing: str, call: Callable[[], T]) -> T:
@@ -68,7 +68,7 @@ class Service:
             raise ServiceError(message, transient=error.retryable) from error
 
     def refusal(self, doing: str, status: int | None, reason: str, text: str) -> ServiceError:
-        transient = status in _PASSING_STATUSES or reason == "rateLimitExceeded"
+        transient = status in _TRANSIENT_STATUSES or reason == "rateLimitExceeded"
         fix = "Try again later." if transient else self._fix(status, reason, text.lower())
         return ServiceError(f"Cannot {doing}: {text.rstrip('. ')}. {fix}".rstrip(), transient)
 
@@ -88,6 +88,18 @@ class Service:
         if status == 404:
             return "Check the names in the spec's `gcp` section, then run: headrace up --target gcp"
         return ""
+
+
+def paged(fetch: Callable[[str | None], tuple[Iterable[T], str | None]]) -> Iterator[T]:
+    """The items of a listing. `fetch` takes a page's token, and gives its items and the next page's token.
+
+    Retrying inside `fetch` repeats only the page that failed, where the clients' own iterators would start again.
+    """
+    items, token = fetch(None)
+    yield from items
+    while token:
+        items, token = fetch(token)
+        yield from items
 
 
 def _first_detail(error: GoogleAPICallError) -> dict[str, str]:

@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from google.cloud.dataflow_v1beta3 import Job as Remote
 
-from headrace.dataflow.jobs import ENDED, Build, Dataflow, State, poll, state_name
+from headrace.backoff import poll
+from headrace.dataflow.jobs import ENDED, Build, Dataflow, State, state_name
 from headrace.errors import Conflict, ServiceError
 
 T = TypeVar("T")

@@ -1,13 +1,12 @@
 """Building, submitting and watching Dataflow jobs.
 
-Beam builds the job. The requests are made here: Beam's would retry a refused permission for many minutes, and would
+Beam builds the job, but we make the requests. Beam would retry a refused permission for many minutes, and would
 look for ever for a job to update that has just ended.
 """
 
 import copy
 import logging
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import apache_beam as beam
@@ -15,10 +14,10 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOpt
 from google.api_core.exceptions import Conflict as AlreadyExists
 from google.cloud import dataflow_v1beta3 as api
 
-from headrace.backoff import FOREVER
+from headrace.backoff import FOREVER, poll
 from headrace.beam_internals.dataflow import JobDescription, Stager
 from headrace.errors import Conflict, ServiceError, UsageError
-from headrace.rest import TIMEOUT_SECONDS, Service
+from headrace.rest import TIMEOUT_SECONDS, Service, paged
 
 log = logging.getLogger(__name__)
 
@@ -39,22 +38,12 @@ ENDED = (
     State.JOB_STATE_UPDATED,
     State.JOB_STATE_DRAINED,
 )
-LONGEST_POLL_SECONDS = 15.0
-#: A failed job's log can lag its state.
+#: A job can show as failed this long before its log says why.
 LOG_LAG_SECONDS = 20.0
 
 
 def state_name(job: api.Job) -> str:
     return getattr(job.current_state, "name", "unknown").removeprefix("JOB_STATE_").lower().replace("_", " ")
-
-
-def poll(look: Callable[[], T | None], seconds: float) -> T | None:
-    """The first answer of `look` that is not None, if one comes in time."""
-    deadline, pause = time.monotonic() + seconds, 0.05
-    while (found := look()) is None and time.monotonic() < deadline:
-        time.sleep(min(pause, max(0.0, deadline - time.monotonic())))
-        pause = min(pause * 2, LONGEST_POLL_SECONDS)
-    return found
 
 
 def describe(options: PipelineOptions, build: Build, replacing: str | None = None) -> JobDescription:
@@ -99,17 +88,17 @@ class Dataflow:
         return f"https://console.cloud.google.com/dataflow/jobs/{region}/{job.id}?project={project}"
 
     def active(self) -> list[api.Job]:
-        """There are two while an update is under way."""
+        """The jobs of this name that have not ended. There are two while an update is under way."""
         request = {**self._where, "filter": api.ListJobsRequest.Filter.ACTIVE}
 
-        def listing() -> list[api.Job]:
-            pages = list(self._jobs.list_jobs(request, timeout=TIMEOUT_SECONDS).pages)
-            if any(page.failed_location for page in pages):
+        def page(token: str | None) -> tuple[Iterable[api.Job], str]:
+            reply = self._jobs.list_jobs({**request, "page_token": token}, timeout=TIMEOUT_SECONDS)
+            if reply.failed_location:
                 raise ServiceError("Dataflow could not list all its jobs. Try again later.", transient=True)
-            jobs = (job for page in pages for job in page.jobs)
-            return [job for job in jobs if job.name == self.name and job.current_state not in ENDED]
+            return reply.jobs, reply.next_page_token
 
-        return self._call("list Dataflow's jobs", listing)
+        jobs = paged(lambda token: self._call("list Dataflow's jobs", lambda: page(token)))
+        return [job for job in jobs if job.name == self.name and job.current_state not in ENDED]
 
     def refresh(self, job: api.Job) -> api.Job:
         request = {**self._where, "job_id": job.id}
@@ -120,7 +109,7 @@ class Dataflow:
         Stager(job.options, self._patience_seconds).create_job_description(job)
         taken = f"Someone else has just started or updated {self.name}. Once that has settled, try again."
 
-        # Safe to repeat: given the same client_request_id, Dataflow answers with the job that it already made.
+        # This is safe to repeat: given the same client_request_id, Dataflow answers with the job that it already made.
         def create() -> api.Job:
             try:
                 return self._jobs.create_job({**self._where, "job": job.proto}, timeout=TIMEOUT_SECONDS)

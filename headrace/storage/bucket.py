@@ -3,15 +3,17 @@
 import io
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 
 from google.api_core.exceptions import Forbidden, NotFound, PreconditionFailed
 from google.cloud.storage import Blob, Client
 from google.cloud.storage.exceptions import DataCorruption
+from google.cloud.storage.fileio import BlobReader
 
 from headrace.errors import ServiceError, UsageError
-from headrace.rest import TIMEOUT_SECONDS, Service
+from headrace.rest import TIMEOUT_SECONDS, Service, paged
 
 T = TypeVar("T")
 
@@ -21,7 +23,7 @@ STORAGE = Service(
     "roles/storage.objectUser on the bucket (roles/storage.objectViewer, if it only reads)",
     "STORAGE_EMULATOR_HOST",
 )
-#: One request's worth of a large object. A smaller one is fetched whole, which lets its checksum be verified.
+#: A large object is read in pieces of this size. A smaller one is fetched whole, which lets its checksum be verified.
 CHUNK_BYTES = 8 * 2**20
 _ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
 
@@ -68,20 +70,7 @@ class BucketStore:
         self._call("read", name, lambda: self._existing(name, lambda: found.reload(**_ONCE)))
         if found.size <= CHUNK_BYTES:
             return io.BytesIO(self.read(name))
-        return io.BufferedReader(_Ranges(found.size, lambda *span: self._range(name, found, *span)), CHUNK_BYTES)
-
-    def _range(self, name: str, found: Blob, start: int, stop: int) -> bytes:
-        def download() -> bytes:
-            blob = self._blob(name, found.generation)
-            try:
-                content = blob.download_as_bytes(start=start, end=stop - 1, raw_download=True, checksum=None, **_ONCE)
-            except NotFound as error:
-                raise ServiceError(f"{self.uri(name)} was replaced or deleted while it was read. Try again.") from error
-            if len(content) != stop - start:
-                raise DataCorruption(None)
-            return content
-
-        return self._call("read", name, download)
+        return cast(BinaryIO, _RetriedReader(found, partial(self._call, "read", name)))
 
     def read(self, name: str) -> bytes:
         def download() -> bytes:
@@ -90,14 +79,15 @@ class BucketStore:
         return self._call("read", name, lambda: self._existing(name, download))
 
     def objects(self, folder: str) -> dict[str, int]:
-        def listing() -> dict[str, int]:
-            blobs = self._bucket.list_blobs(
-                prefix=self._prefix + _as_folder(folder), fields="items(name,size),nextPageToken", **_ONCE
-            )
-            # A name that ends in a slash is the console's stand-in for an empty folder.
-            return {blob.name.removeprefix(self._prefix): blob.size for blob in blobs if not blob.name.endswith("/")}
+        def page(token: str | None) -> tuple[list[Blob], str | None]:
+            prefix, fields = self._prefix + _as_folder(folder), "items(name,size),nextPageToken"
+            listing = self._bucket.list_blobs(prefix=prefix, page_token=token, fields=fields, **_ONCE)
+            return list(next(listing.pages)), listing.next_page_token
 
-        return dict(sorted(self._call("list", folder, listing).items()))
+        blobs = paged(lambda token: self._call("list", folder, lambda: page(token)))
+        # A name that ends in a slash is the console's stand-in for an empty folder.
+        found = {blob.name.removeprefix(self._prefix): blob.size for blob in blobs if not blob.name.endswith("/")}
+        return dict(sorted(found.items()))
 
     def delete(self, name: str) -> None:
         def delete() -> None:
@@ -106,11 +96,11 @@ class BucketStore:
 
         self._call("delete", name, delete)
 
-    def _blob(self, name: str, generation: int | None = None) -> Blob:
-        return self._bucket.blob(self._prefix + name, generation=generation)
+    def _blob(self, name: str) -> Blob:
+        return self._bucket.blob(self._prefix + name)
 
     def _existing(self, name: str, call: Callable[[], T]) -> T:
-        """A missing object and a missing bucket both answer 404. A listing does so only for the bucket."""
+        """A missing object and a missing bucket both answer 404, but a listing fails only for a missing bucket."""
         try:
             return call()
         except NotFound:
@@ -139,37 +129,28 @@ def _as_folder(path: str) -> str:
     return f"{path.rstrip('/')}/" if path.rstrip("/") else ""
 
 
-class _Ranges(io.RawIOBase):
-    """A file of `size` bytes, read through fetch(start, stop)."""
+class _RetriedReader(BlobReader):
+    """The reader of `Blob.open`, with our backoff and our errors in place of the client's.
 
-    def __init__(self, size: int, fetch: Callable[[int, int], bytes]) -> None:
-        self._size = size
-        self._fetch = fetch
-        self._position = 0
+    `blob` has been loaded, so every request names its generation and cannot read from an object that replaced it.
+    """
 
-    def readable(self) -> bool:
-        return True
+    def __init__(self, blob: Blob, retried: Callable[[Callable[[], bytes]], bytes]) -> None:
+        super().__init__(blob, CHUNK_BYTES, raw_download=True, **_ONCE)
+        self._uri, self._size, self._retried = f"gs://{blob.bucket.name}/{blob.name}", blob.size, retried
 
-    def seekable(self) -> bool:
-        return True
+    def read(self, size: int | None = -1) -> bytes:
+        start, read = self.tell(), super().read
+        wanted = self._size - start if size is None or size < 0 else min(size, self._size - start)
 
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
-        if position < 0:
-            raise OSError(22, "Cannot seek before the start")
-        self._position = position
-        return position
+        def attempt() -> bytes:
+            self.seek(start)  # An attempt that fails has already moved past what was buffered.
+            try:
+                content = read(wanted)
+            except NotFound as error:
+                raise ServiceError(f"{self._uri} was replaced or deleted while it was read. Try again.") from error
+            if len(content) != wanted:
+                raise DataCorruption(None)
+            return content
 
-    def _take(self, count: int) -> bytes:
-        stop = min(self._size, self._position + count)
-        content = self._fetch(self._position, stop) if stop > self._position else b""
-        self._position += len(content)
-        return content
-
-    def readinto(self, buffer: Any) -> int:
-        content = self._take(len(buffer))
-        buffer[: len(content)] = content
-        return len(content)
-
-    def readall(self) -> bytes:
-        return self._take(self._size)
+        return self._retried(attempt)

@@ -10,7 +10,7 @@ from google.api_core import exceptions
 from google.cloud import bigquery
 
 from headrace.errors import Conflict, QueryError, ServiceError
-from headrace.rest import explanation, reason
+from headrace.rest import explanation, paged, reason
 from headrace.schema import unmarked
 from headrace.target import Target
 from headrace.warehouse import Parameters, Table
@@ -20,7 +20,7 @@ from headrace.warehouse.bigquery_types import arrow_schema, arrow_table, query_p
 T = TypeVar("T")
 
 URIS_PER_LOAD = 10_000
-#: A staged table that a killed run leaves behind goes by itself.
+#: Staged tables expire, so that those of a killed rebuild do not stay for good.
 STAGED_FOR = timedelta(days=7)
 GUARD_FAILED = "headrace_guard_failed"
 _SELECT = re.compile(r"(?:[\s(]|(?:--|#)[^\n]*|/\*.*?\*/)*+(?:SELECT|WITH|FROM)\b", re.IGNORECASE | re.DOTALL)
@@ -40,7 +40,7 @@ class BigQueryWarehouse:
 
     def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
         config = self._query_config(parameters)
-        # A result is stored too. BigQuery refuses a key on statements that have none.
+        # A query's result is stored too, so it needs the key. BigQuery refuses a key on a statement with no result.
         if self._key and _SELECT.match(sql):
             config.destination_encryption_configuration = self._key
         job = self._run_sql("run a query", with_untyped(sql, parameters), config)
@@ -61,10 +61,11 @@ class BigQueryWarehouse:
             raise
 
     def tables(self) -> list[str]:
-        def names() -> list[str]:
-            return sorted(table.table_id for table in self._client.list_tables(self._dataset, page_size=1000, **ONCE))
+        def page(token: str | None) -> tuple[list[str], str | None]:
+            listing = self._client.list_tables(self._dataset, page_token=token, page_size=1000, **ONCE)
+            return [table.table_id for table in next(listing.pages)], listing.next_page_token
 
-        return self._call(f"list the tables of {self._dataset}", names)
+        return sorted(paged(lambda token: self._call(f"list the tables of {self._dataset}", lambda: page(token))))
 
     def schema(self, table: str) -> pa.Schema | None:
         found = self._call(f"read the columns of {table}", lambda: self._find(table))
@@ -107,7 +108,7 @@ class BigQueryWarehouse:
         config = bigquery.LoadJobConfig(
             source_format="PARQUET",
             parquet_options=bigquery.ParquetOptions.from_api_repr({"enableListInference": True}),
-            # Left to infer it, BigQuery takes a DATETIME for a TIMESTAMP.
+            # If it had to infer the schema, BigQuery would take a DATETIME for a TIMESTAMP.
             schema=table.schema,
             create_disposition="CREATE_NEVER",
             write_disposition="WRITE_APPEND",
@@ -142,7 +143,7 @@ class BigQueryWarehouse:
         self._call(f"drop {name}", lambda: self._client.delete_table(self._table(name), not_found_ok=True, **ONCE))
 
     def _table(self, name: str) -> bigquery.TableReference:
-        """A name may bring its own dataset, and project."""
+        """The name may be `table`, `dataset.table` or `project.dataset.table`."""
         parts = name.rsplit(".", 2)
         project, dataset, table = [self._dataset.project, self._dataset.dataset_id][: 3 - len(parts)] + parts
         return bigquery.DatasetReference(project, dataset).table(table)

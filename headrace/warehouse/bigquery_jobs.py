@@ -1,17 +1,16 @@
 """Running a BigQuery job to its end, so that its work is done once however many requests fail.
 
-The id is chosen here, and BigQuery runs an id at most once. A new id is used only once the job is known to have failed.
+We choose the job's id, and BigQuery runs an id at most once. A new id is used only once the job has surely failed.
 """
 
-import time
 import uuid
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from google.api_core import exceptions
 from google.cloud import bigquery
 
-from headrace.backoff import retry
+from headrace.backoff import FOREVER, poll, retry
 from headrace.errors import HeadraceError, QueryError, ServiceError
 from headrace.rest import TIMEOUT_SECONDS, Service, explanation, reason
 
@@ -98,13 +97,13 @@ class Jobs:
             raise ServiceError(f"BigQuery took job {job_id}, but does not show it yet.", transient=True) from error
 
     def _wait(self, job: J) -> J:
-        job_id, pause = job.job_id, 0.02
-        while job.state != "DONE":
-            time.sleep(pause)
-            pause = min(pause * 1.5, LONGEST_POLL_SECONDS)
-            doing = f"learn how BigQuery job {job_id} ended, and it may yet succeed"
-            job = BIGQUERY.call(doing, lambda: self._fetch(job_id), self._patience_seconds)
-        return job
+        doing = f"learn how BigQuery job {job.job_id} ended, and it may yet succeed"
+
+        def ended() -> J | None:
+            latest = BIGQUERY.call(doing, lambda: self._fetch(job.job_id), self._patience_seconds)
+            return latest if latest.state == "DONE" else None
+
+        return job if job.state == "DONE" else cast(J, poll(ended, FOREVER, LONGEST_POLL_SECONDS))
 
 
 def _new_id() -> str:

@@ -42,13 +42,14 @@ def test_an_account_that_cannot_delete_finds_a_name_taken(store, storage):
     assert not store.create("a", b"second")
 
 
-def test_a_listing_that_fails_on_a_later_page_is_still_whole(store, storage):
+def test_a_listing_that_fails_on_a_later_page_carries_on_from_that_page(store, storage):
     names = [f"day/{number}" for number in range(8)]
     for name in names:
         store.create(name, b"")
     storage.fail("pageToken", None, BUSY)
     assert list(store.objects("day")) == names
     assert not storage.faults_left
+    assert sum("pageToken" not in request.query for request in storage.received("GET /storage/v1/b/shop-data/o")) == 1
 
 
 @pytest.mark.parametrize("content", [b"small" * 100, LARGE], ids=["small", "large"])
@@ -57,6 +58,16 @@ def test_a_read_that_breaks_off_is_repeated(store, storage, content):
     storage.fail("GET /download", CUT, BUSY)
     with store.open("a") as reader:
         assert reader.read(10) + reader.read() == content
+    assert not storage.faults_left
+
+
+def test_a_large_object_is_read_from_any_place_though_a_request_fails_after_part_was_buffered(store, storage):
+    store.create("a", LARGE)
+    with store.open("a") as reader:
+        assert (reader.seek(-8, 2), reader.read(100), reader.read(1)) == (len(LARGE) - 8, LARGE[-8:], b"")
+        assert (reader.seek(5), reader.read(10)) == (5, LARGE[5:15])
+        storage.fail("GET /download", BUSY)
+        assert reader.read() == LARGE[15:]
     assert not storage.faults_left
 
 
