@@ -6,13 +6,18 @@ from datetime import date
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xxhash
 
 from headrace import messages
 from headrace.errors import HeadraceError
 from headrace.storage import Store
 
 VERSION_KEY = b"headrace.archive.version"
-VERSION = b"1"
+#: Version 2 adds a checksum of the whole object to its footer.
+VERSION = b"2"
+CHECKSUM_KEY = b"headrace.archive.checksum"
+_CHECKSUM_LABEL = b"xxh3-64:"
+_CHECKSUM_DIGITS = 16
 STREAM = "stream"
 
 
@@ -79,7 +84,11 @@ def encode(batches: Iterable[pa.Table]) -> bytes:
         for batch in batches:
             for group in messages.batches(batch):
                 writer.write_table(group)
-    return sink.getvalue().to_pybytes()
+        writer.add_key_value_metadata({CHECKSUM_KEY: _CHECKSUM_LABEL + bytes(_CHECKSUM_DIGITS)})
+    content = sink.getvalue().to_pybytes()
+    digits = _checksum_place(content)
+    assert digits is not None
+    return b"".join([memoryview(content)[: digits.start], _checksum(content, digits), content[digits.stop :]])
 
 
 def read(store: Store, objects: Iterable[Archived]) -> Iterator[pa.Table]:
@@ -97,19 +106,65 @@ def read(store: Store, objects: Iterable[Archived]) -> Iterator[pa.Table]:
 
 
 def _row_groups(store: Store, name: str) -> Iterator[pa.Table]:
-    with store.open(name) as file:
-        try:
-            parquet = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
-            if (parquet.schema_arrow.metadata or {}).get(VERSION_KEY) != VERSION:
-                raise Damaged(
-                    f"{store.uri(name)} is not in the archive format that this release reads. Upgrade Headrace."
-                )
-            for index in range(parquet.num_row_groups):
-                yield parquet.read_row_group(index, use_threads=False).replace_schema_metadata()
-        except (pa.ArrowException, OSError) as error:
-            if isinstance(error, FileNotFoundError):
-                raise
+    content = store.read(name)
+    try:
+        # The checksum is tested first, so that the Parquet reader never sees a damaged object that has one.
+        digits = _checksum_place(content)
+        _require(digits is None or content[digits] == _checksum(content, digits), "its checksum does not match")
+        parquet = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True, pre_buffer=False)
+        version = (parquet.schema_arrow.metadata or {}).get(VERSION_KEY)
+        if version not in (b"1", VERSION):
             raise Damaged(
-                f"The archive object {store.uri(name)} is damaged ({str(error).strip()}). "
-                "Restore it from a backup, or move it out of the archive to go on without its messages."
-            ) from error
+                f"The archive object {store.uri(name)} is damaged, or in a format that this release does not read. "
+                "Upgrade Headrace, or restore the object from a backup."
+            )
+        _require(digits is not None or version == b"1", "its checksum is missing")
+        groups = (parquet.read_row_group(index, use_threads=False) for index in range(parquet.num_row_groups))
+        for group in groups if digits else _cross_checked(parquet, groups):
+            yield group.replace_schema_metadata()
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise Damaged(
+            f"The archive object {store.uri(name)} is damaged ({str(error).strip()}). "
+            "Restore it from a backup, or move it out of the archive to go on without its messages."
+        ) from error
+
+
+def _checksum_place(content: bytes) -> slice | None:
+    """Find the checksum's digits without parsing the footer, whose length is in the eight bytes that end the file."""
+    footer = max(0, len(content) - 8 - int.from_bytes(content[-8:-4], "little"))
+    if (label := content.rfind(_CHECKSUM_LABEL, footer)) < 0:
+        return None
+    start = label + len(_CHECKSUM_LABEL)
+    return slice(start, start + _CHECKSUM_DIGITS)
+
+
+def _checksum(content: bytes, digits: slice) -> bytes:
+    """A hash of every byte of the object but the checksum's own digits."""
+    hasher = xxhash.xxh3_64(memoryview(content)[: digits.start])
+    hasher.update(content[digits.stop :])
+    return hasher.hexdigest().encode()
+
+
+def _cross_checked(parquet: pq.ParquetFile, groups: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Version 1 has checksums for its pages only, so what its footer says is checked against what is read."""
+    _require(parquet.schema_arrow.equals(messages.SCHEMA), "its columns are not those of a message")
+    count, offset = 0, len(b"PAR1")
+    for index, group in enumerate(groups):
+        # This must follow the read, which raises on a damaged description of a column. Here that aborts the process.
+        described = parquet.metadata.row_group(index)
+        for column in map(described.column, range(len(messages.SCHEMA))):
+            # A wrong offset could lead to other pages, whose own checksums are right.
+            _require(column.data_page_offset == offset, "a column is not where the footer says")
+            offset += column.total_compressed_size
+        _require(len(group) == described.num_rows, "its counts of messages disagree")
+        group.validate(full=True)
+        count += len(group)
+        yield group
+    _require(count == parquet.metadata.num_rows, "its counts of messages disagree")
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)
