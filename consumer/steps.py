@@ -40,7 +40,9 @@ def decode(messages: pa.Table, job: Job) -> Judged:
         "filtered": decoded.filtered,
         "reason": decoded.reasons,
     }
-    return pa.table({name: messages[name] for name in SCHEMA.names} | verdicts), decoded.rows
+    columns = {name: messages[name] for name in SCHEMA.names} | verdicts
+    # The metadata names the redrive that sent a message, which its next dead letter must repeat.
+    return pa.table(columns, metadata=messages.schema.metadata), decoded.rows
 
 
 def archive(judged: Judged, job: Job) -> Judged:

@@ -31,7 +31,9 @@ def collect(target: Target, reason: str | None, limit: int, whole: bool) -> tupl
                 complete = False
                 break
             else:
-                data, day = (recovered := with_bytes(target, letter)).data, recovered.archived_under
+                # A letter that has its bytes may still point to the archive for attributes, which are not listed.
+                recovered = replace(letter, archived_under=None) if letter.data else with_bytes(target, letter)
+                data, day = recovered.data, recovered.archived_under
                 data = data if whole else data[: EXAMPLE_BYTES + 1]
                 found[letter.identity] = replace(letter, data=data, archived_under=day, attributes={})
                 size += len(data)

@@ -1,5 +1,6 @@
 """Reading the dead-letter subscription: the letters that were there at the start, whatever arrives meanwhile."""
 
+import json
 import logging
 import time
 from collections import defaultdict
@@ -11,7 +12,7 @@ from itertools import product
 from headrace import clients
 from headrace.archive.catalog import Catalog
 from headrace.archive.filing import Archive
-from headrace.dead_letters.letter import REDRIVE, Identity, Letter
+from headrace.dead_letters.letter import Identity, Letter
 from headrace.pubsub import IDLE_SECONDS, Leases
 from headrace.target import Target
 
@@ -68,7 +69,7 @@ class Reader:
 
     def _was_there(self, letter: Letter) -> bool:
         """The token catches a redrive's own letters even where the broker's clock is behind ours."""
-        return letter.sent_at <= self._started and letter.attributes.get(REDRIVE, "") != self._redrive
+        return letter.sent_at <= self._started and letter.redrive != self._redrive
 
     def _hold(self, letters: dict[str, Letter]) -> list[Held]:
         groups: dict[str | None, list[str]] = defaultdict(list)
@@ -84,7 +85,7 @@ class Reader:
 
 
 def with_bytes(target: Target, letter: Letter) -> Letter:
-    """The letter with its original bytes. It still points to the archive if they are not found there.
+    """The letter with its original bytes and attributes. It still points to the archive if they are not found there.
 
     The spec is not consulted: people come to the dead letters when it is in the middle of a repair.
     """
@@ -93,5 +94,6 @@ def with_bytes(target: Target, letter: Letter) -> Letter:
     catalog = Catalog.read(clients.store(target))
     for epoch, rule in product([catalog.epoch, *catalog.retired], catalog.rules):
         if len(found := Archive(clients.store(target), epoch, rule).find(day, {letter.identity})):
-            return replace(letter, data=found["data"][0].as_py(), archived_under=None)
+            attributes = json.loads(found["attributes"][0].as_py() or "{}")
+            return replace(letter, data=found["data"][0].as_py(), attributes=attributes, archived_under=None)
     return letter

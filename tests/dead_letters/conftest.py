@@ -2,11 +2,14 @@ import json
 from contextlib import ExitStack
 from datetime import UTC, date, datetime
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from typer.testing import CliRunner
 
 from headrace import clients
+from headrace.archive.catalog import Catalog
+from headrace.archive.filing import Archive
 from headrace.cli.dead_letters import app
 from headrace.dead_letters import reading, send
 from headrace.messages import SCHEMA
@@ -29,8 +32,19 @@ class Office:
 
     def messages(self, data, attributes=None, first_id=0):
         ids = [str(first_id + n) for n in range(len(data))]
-        columns = [data, [attributes and json.dumps(attributes)] * len(data), ids, [self.time] * len(data)]
+        columns = [
+            data,
+            [attributes and json.dumps(attributes, ensure_ascii=False, sort_keys=True)] * len(data),
+            ids,
+            [self.time] * len(data),
+        ]
         return pa.table(columns, schema=SCHEMA)
+
+    def archive(self, messages):
+        """Files the messages as undated, under a time rule that is no longer the current one."""
+        store, count = clients.store(self.target), len(messages)
+        Catalog().change(store, rules=["new", "old"])
+        Archive(store, "e1", "old").write(messages, pa.repeat(self.day, count), np.zeros(count, bool))
 
     def reject(self, messages, reason):
         send(self.target, messages, pa.repeat(reason, len(messages)), pa.repeat(self.day, len(messages)))

@@ -2,13 +2,9 @@ import json
 import threading
 from datetime import timedelta
 
-import numpy as np
-import pyarrow as pa
 import pytest
 
 from headrace import clients
-from headrace.archive.catalog import Catalog
-from headrace.archive.filing import Archive
 from headrace.dead_letters import reading, restore_identity
 from headrace.errors import HeadraceError
 from headrace.pubsub import PubSub
@@ -18,10 +14,6 @@ on_both_brokers = pytest.mark.parametrize("office", ["local", "pstest"], indirec
 
 def redriven(office):
     return restore_identity(office.take(office.target.subscription)).sort_by("message_id")
-
-
-def without_attributes(messages):
-    return messages.drop_columns("attributes").to_pylist()
 
 
 @on_both_brokers
@@ -73,10 +65,46 @@ def test_a_redrive_sends_the_chosen_messages_as_they_first_were(office):
     office.reject(chosen, "no match in the lookup zones")
     office.reject(office.messages([b"{"], first_id=2), "not JSON")
     assert office.json("redrive", "--reason", "lookup") == {"redriven": 2, "left": 0}
-    again = redriven(office)
-    assert without_attributes(again) == without_attributes(chosen)
-    assert set(json.loads(again["attributes"][0].as_py())) == {"till", "headrace_redrive", "headrace_redrive_of"}
+    assert redriven(office) == chosen
     assert [each["message_id"] for each in office.json("list")] == ["2"]
+
+
+ATTRIBUTES = {
+    "none": None,
+    "like ours": {"reason": "refund", "headrace_day": "x", "headrace_redrive": "y", "headrace_redrive_of": "z"},
+    "like renamed ones": {"reason": "a", "headrace_original_reason": "b", "headrace_original_": "東京"},
+    "google's": {"googclient_schemaencoding": "JSON", "GOOG": ""},
+    "too long to rename": {"goog" + "x" * 252: "v"},
+    "as many and as long as can be": {f"{number:0256}": "é" * 512 for number in range(100)},
+}
+
+
+@pytest.mark.parametrize("attributes", ATTRIBUTES.values(), ids=ATTRIBUTES)
+def test_a_message_comes_back_with_exactly_its_attributes_however_often_it_is_redriven(office, attributes):
+    again = original = office.messages([b"{"], attributes)
+    office.archive(original)
+    for _ in range(2):
+        office.reject(again, "bad")
+        assert office.json("list") == [{"message_id": "0", "reason": "bad", "data": "{"}]
+        assert office.json("redrive") == {"redriven": 1, "left": 0}
+        again = redriven(office)
+        assert again == original
+
+
+def test_a_letter_of_version_1_is_listed_and_redriven(office):
+    own = {"till": "7", "headrace_original_x": "kept as it is"}
+    ours = {
+        "headrace_dead_letter": "1",
+        "reason": "bad",
+        "headrace_message_id": "0",
+        "headrace_publish_time": office.time.isoformat(),
+        "headrace_day": "2024-03-01",
+        "headrace_redrive": "an earlier one",
+    }
+    clients.pubsub(office.target).publish(office.target.dead_letter_topic, office.messages([b"{"], own | ours))
+    assert office.json("list") == [{"message_id": "0", "reason": "bad", "data": "{"}]
+    office.run("redrive")
+    assert redriven(office) == office.messages([b"{"], own)
 
 
 @pytest.mark.parametrize("step", ["publish", "acknowledge"])
@@ -91,7 +119,7 @@ def test_an_interrupted_redrive_can_be_repeated(office, monkeypatch, step):
         assert office.run("redrive").exit_code != 0
     assert office.json("redrive") == {"redriven": 2, "left": 0}
     copies = 2 if step == "acknowledge" else 1
-    assert without_attributes(redriven(office)) == [row for row in without_attributes(messages) for _ in range(copies)]
+    assert redriven(office).to_pylist() == [row for row in messages.to_pylist() for _ in range(copies)]
     assert office.json("list") == []
 
 
@@ -122,8 +150,7 @@ def test_a_redrive_ends_though_a_consumer_rejects_everything_again(office, monke
 
 def test_bytes_too_many_for_a_letter_come_from_the_archive_whatever_the_spec_now_says(office):
     messages = office.messages([b"a" * 9_999_500, b"b" * 9_999_900, b"c" * 9_999_500])
-    Catalog().change(clients.store(office.target), rules=["new", "old"])
-    Archive(clients.store(office.target), "e1", "old").write(messages[:2], pa.repeat(office.day, 2), np.zeros(2, bool))
+    office.archive(messages[:2])
     office.reject(messages, "long " * 200)
 
     listing = office.run("list", "--json")
@@ -131,5 +158,5 @@ def test_bytes_too_many_for_a_letter_come_from_the_archive_whatever_the_spec_now
     assert "not found in the archive" in listing.stderr
     with pytest.raises(HeadraceError, match="2 messages are too large"):
         office.run("redrive")
-    assert without_attributes(redriven(office)) == without_attributes(messages[:1])
+    assert redriven(office) == messages[:1]
     assert [each["message_id"] for each in office.json("list")] == ["1", "2"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from headrace.dead_letters import restore_identity
-from headrace.dead_letters.letter import REDRIVE_OF
+from headrace.dead_letters.letter import ATTRIBUTES_BYTES, REDRIVE_OF
 from headrace.messages import PROBLEM_ATTRIBUTE
 
 
@@ -20,8 +20,11 @@ def test_a_letter_has_the_bytes_the_reason_and_the_first_identity(office, data):
         data,
         {
             "till": "7",
+            "headrace_original_reason": "theirs",
+            "headrace_original_GOOGclient_x": "1",
+            "headrace_original_headrace_in_archive": "true",
             "reason": "bad",
-            "headrace_dead_letter": "1",
+            "headrace_dead_letter": "2",
             "headrace_message_id": "0",
             "headrace_publish_time": "2024-03-01T12:00:00.123456+00:00",
             "headrace_day": "2024-03-01",
@@ -55,6 +58,12 @@ def test_as_many_attributes_as_fit_are_kept_and_the_readers_verdict_always(offic
 )
 def test_an_identity_that_no_redrive_could_have_written_is_ignored(office, claim):
     messages = office.messages([b"x"], {REDRIVE_OF: claim})
+    assert restore_identity(messages) == messages
+
+
+@pytest.mark.parametrize("size", ["", "many", "1", "7", "15", "-1"])
+def test_packed_attributes_that_no_redrive_could_have_written_are_ignored(office, size):
+    messages = office.messages([b'{"a": "\\ud800"} '], {REDRIVE_OF: "2024-01-01T00:00:00Z 7", ATTRIBUTES_BYTES: size})
     assert restore_identity(messages) == messages
 
 
