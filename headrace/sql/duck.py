@@ -1,6 +1,6 @@
 """GoogleSQL for DuckDB. sqlglot translates the syntax; this mends where the two engines differ in meaning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import duckdb
@@ -32,11 +32,11 @@ CREATE OR REPLACE MACRO headrace_quotient(a, b) AS 0.000000001 * CAST(
 """
 
 
-def connect(path: str = ":memory:", folder: str | None = None, **settings: str | int) -> duckdb.DuckDBPyConnection:
-    """A connection in UTC that downloads nothing and reads no files outside `folder`."""
+def connect(path: str = ":memory:", folders: Sequence[str] = (), **settings: str | int) -> duckdb.DuckDBPyConnection:
+    """A connection in UTC that downloads nothing and reads no files outside `folders`."""
     connection = duckdb.connect(path, config={"autoinstall_known_extensions": False, **settings})
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL python_enable_replacements = false")
-    connection.execute("SET allowed_directories = ?", [[folder] if folder else []])
+    connection.execute("SET allowed_directories = ?", [list(folders)])
     connection.execute("SET enable_external_access = false")
     connection.execute(_MACROS)
     return connection

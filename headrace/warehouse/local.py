@@ -19,7 +19,7 @@ class LocalWarehouse:
     def __init__(self, home: Path, patience_seconds: float) -> None:
         self._home = home
         self._patience_seconds = patience_seconds
-        # Services that have answered once are waited for; ones that never did were probably not started.
+        # Services that have answered before are probably restarting, so we wait for them. Otherwise we fail at once.
         self._answered = False
 
     def ref(self, table: str) -> str:
@@ -58,7 +58,10 @@ class LocalWarehouse:
 
     def _call(self, method: str, *arguments: Any, repeatable: bool = True) -> Any:
         def attempt() -> Any:
-            endpoints = Endpoints.read(self._home)
+            try:
+                endpoints = Endpoints.read(self._home)
+            except ServiceError as error:
+                raise ServiceError(str(error), transient=self._answered) from None
             ticket = flight.Ticket(endpoints.secret.encode() + b"\n" + wire.dumps([method, arguments]))
             options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
             try:
@@ -76,7 +79,7 @@ class LocalWarehouse:
 
 
 def _opened(reply: pa.Table) -> Any:
-    """A reply is a query's rows, or has anything else in its metadata."""
+    """A query's rows come as a table. Any other result, and any error, comes in the metadata of an empty table."""
     if not reply.schema.metadata:
         return reply
     match wire.loads(reply.schema.metadata[b"reply"]):

@@ -1,8 +1,9 @@
-"""The local warehouse: a DuckDB file that speaks GoogleSQL and gives BigQuery's types. It is a Warehouse."""
+"""The local Warehouse: a DuckDB file that takes GoogleSQL and gives BigQuery's types."""
 
+import glob
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
@@ -11,31 +12,33 @@ from sqlglot import exp
 
 from headrace import schema
 from headrace.errors import Conflict, QueryError, ServiceError
+from headrace.infra.local import database_file
 from headrace.sql import duck
 from headrace.sql.duck_types import duckdb_type, quoted, result_schema
 from headrace.sql.statements import translate
 from headrace.warehouse import Parameters, Table
 
-#: DuckDB's own storage version is the format's version.
-FILE_NAME = "warehouse.duckdb"
 MEMORY_LIMIT = "900MB"
 
 
 class Database:
     def __init__(self, folder: Path) -> None:
         """SQL can read Parquet under `folder`, and no other file."""
-        self._connection = duck.connect(
-            str(folder / FILE_NAME),
-            f"{folder}/",
-            memory_limit=MEMORY_LIMIT,
-            checkpoint_threshold="256MB",
-            # Compressing ids and hashes doubles the time of every write.
-            disabled_compression_methods="dict_fsst,fsst",
+        self._path = folder / database_file.FILE_NAME
+        self._open = ExitStack()
+        self._connection = self._open.enter_context(
+            database_file.opened(
+                folder,
+                memory_limit=MEMORY_LIMIT,
+                checkpoint_threshold="256MB",
+                # Compressing ids and hashes would double the time of every write.
+                disabled_compression_methods="dict_fsst,fsst",
+            )
         )
         self._transactions = threading.Lock()
 
     def close(self) -> None:
-        self._connection.close()
+        self._open.close()
 
     def ref(self, table: str) -> str:
         return f"main.{schema.quoted(table)}"
@@ -93,9 +96,8 @@ class Database:
 
     def stage(self, name: str, schema: pa.Schema, parquet_uris: Sequence[str]) -> None:
         if parquet_uris:
-            # Paths are patterns to DuckDB.
-            paths = ("".join(f"[{c}]" if c in "*?[" else c for c in uri) for uri in parquet_uris)
-            listed = ", ".join(exp.Literal.string(path).sql("duckdb") for path in paths)
+            # DuckDB takes each path for a pattern.
+            listed = ", ".join(exp.Literal.string(glob.escape(path)).sql("duckdb") for path in parquet_uris)
             self._execute(
                 f"CREATE OR REPLACE VIEW {quoted(name)} AS FROM read_parquet([{listed}], hive_partitioning = false)"
             )
@@ -115,7 +117,7 @@ class Database:
             cursor.execute(f"DROP {'VIEW' if view else 'TABLE'} IF EXISTS {quoted(name)}")
 
     def append(self, table: str, rows: pa.Table) -> None:
-        """Insert by column name, with JSON as text. Durable on return."""
+        """Insert rows by column name, with JSON as text. They are on disk when this returns."""
         with self._cursor() as cursor:
             cursor.register("headrace_appended", rows)
             cursor.execute(f"INSERT INTO {quoted(table)} BY NAME FROM headrace_appended")
@@ -133,10 +135,11 @@ class Database:
             raise ServiceError(
                 f"The local warehouse could not commit: {duck.explain(error)}", transient=True
             ) from error
-        except (duckdb.IOException, duckdb.FatalException, duckdb.OutOfMemoryException) as error:
+        except (duckdb.OutOfMemoryException, MemoryError) as error:
+            raise ServiceError("The local warehouse ran out of memory.") from error
+        except (duckdb.IOException, duckdb.FatalException, duckdb.SerializationException) as error:
             raise ServiceError(
-                f"The local warehouse failed: {duck.explain(error)} "
-                "Check the free disk space, then run `headrace down` and `headrace up`."
+                f"The local warehouse failed: {duck.explain(error)} {database_file.next_step(error, self._path)}"
             ) from error
         except duckdb.Error as error:
             raise QueryError(duck.explain(error)) from error

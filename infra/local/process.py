@@ -1,27 +1,35 @@
 """Starting and stopping the local services. A lock on a file, not a stored pid, says whether they are alive."""
 
+import errno
 import fcntl
+import json
+import logging
 import os
+import select
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from headrace.endpoints import Endpoints
-from headrace.errors import HeadraceError, ServiceError
+from headrace.backoff import poll
+from headrace.endpoints import LOCK_FILE, Endpoints, NotRunning, lock_holder
+from headrace.errors import HeadraceError
 
+LOG_FILE = "services.log"
 START_SECONDS = 120
 STOP_SECONDS = 20
+LONGEST_POLL_SECONDS = 0.05
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
-def claim(home: Path) -> Iterator[None]:
-    """Held by the services for as long as they run. The file holds their pid."""
+def locked(home: Path) -> Iterator[None]:
+    """The services hold this lock for as long as they run. The file holds their pid."""
     _make_home(home)
-    with open(home / "services.lock", "a") as lock:
+    with open(home / LOCK_FILE, "ab", buffering=0) as lock:
 
         def take() -> bool:
             with suppress(BlockingIOError):
@@ -29,58 +37,115 @@ def claim(home: Path) -> Iterator[None]:
                 return True
             return False
 
-        if not _wait(take, 1):  # `_holder` takes it for a moment too.
+        # One try is not enough, because `lock_holder` takes the lock for a moment too.
+        if not poll(take, 1, LONGEST_POLL_SECONDS):
             raise HeadraceError(f"The local services are already running in {home}. Stop them: headrace down")
         lock.truncate(0)
-        print(os.getpid(), file=lock, flush=True)
+        lock.write(b"%d\n" % os.getpid())
         yield
 
 
-def _holder(home: Path) -> int | None:
-    """The services' pid; 0 while they are still writing it; None if they are not running."""
-    with suppress(FileNotFoundError, NotADirectoryError), open(home / "services.lock") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return int(lock.read() or 0)
-    return None
-
-
 def running(home: Path) -> bool:
-    with suppress(ServiceError):
-        return _holder(home) == Endpoints.read(home).pid
-    return False
-
-
-def start(home: Path) -> bool:
-    """Start the services in the background and wait until they answer. False if they were running."""
-    if running(home):
+    try:
+        Endpoints.read(home)
+    except NotRunning:
         return False
-    _make_home(home)
-    with open(home / "services.log", "ab") as log:
-        command = [sys.executable, "-P", "-m", "headrace.infra.local.server", str(home)]
-        child = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=home, start_new_session=True
-        )
-    _wait(lambda: running(home) or (child.poll() is not None and _holder(home) is None), START_SECONDS)
-    if not running(home):
-        last_line = (home / "services.log").read_text(errors="replace").strip().rpartition("\n")[2]
-        raise HeadraceError(f"The local services did not start: {last_line}\nMore is in {home / 'services.log'}.")
     return True
 
 
+def start(home: Path) -> bool:
+    """Start the services in the background and wait until they answer. False if they were running.
+
+    What they warn of while they start, such as a damaged file, is logged here as a warning.
+    """
+    if lock_holder(home) is None or not _await_other_start(home):
+        problem = _launch(home)
+        # Of two commands that start the services at once, one fails to get the lock and waits for the other.
+        if problem and not _await_other_start(home):
+            raise HeadraceError(problem)
+        return True
+    return False
+
+
 def stop(home: Path) -> bool:
-    """False if they were not running. Killing them, if they are slow to go, loses nothing."""
-    if _holder(home) is None:
+    """False if they were not running. If they are slow to stop they are killed, which loses nothing."""
+    if lock_holder(home) is None:
         return False
-    _wait(lambda: _holder(home) != 0, 1)
+    poll(lambda: lock_holder(home) != 0, 1, LONGEST_POLL_SECONDS)
     for number in (signal.SIGTERM, signal.SIGKILL):
-        if pid := _holder(home):
+        if pid := lock_holder(home):
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
-        if _wait(lambda: _holder(home) is None, STOP_SECONDS):
+        if poll(lambda: lock_holder(home) is None, STOP_SECONDS, LONGEST_POLL_SECONDS):
             return True
     raise HeadraceError(f"The local services in {home} did not stop. If they run in a container, stop that.")
+
+
+def start_failure(home: Path, error: OSError) -> HeadraceError:
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    path = error.filename2 or error.filename or home
+    return HeadraceError(
+        f"The local services cannot use {path}: {error.strerror or error}. "
+        f"{'Free some disk space' if full else 'Mend that'} and try again, or set HEADRACE_HOME to another folder."
+    )
+
+
+def _launch(home: Path) -> str | None:
+    """Start the services' process, and return why it failed, if it did.
+
+    The process reports through a pipe, because on a full disk it cannot write to its log.
+    """
+    _make_home(home)
+    log_path = home / LOG_FILE
+    reading, writing = os.pipe()
+    with open(reading, "rb") as pipe:
+        with open(writing, "wb"), open(log_path, "ab") as output:
+            logged_before = output.tell()
+            child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "headrace.infra.local.server", str(home), str(writing)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[writing],
+                cwd=home,
+                start_new_session=True,
+            )
+        if not select.select([pipe], [], [], START_SECONDS)[0]:
+            raise _too_slow(home)
+        line = pipe.readline()
+    if not line:
+        status = child.wait()
+        ending = f"was ended by a signal ({signal.strsignal(-status)})" if status < 0 else f"exited with {status}"
+        last_line = log_path.read_bytes()[logged_before:].decode(errors="replace").strip().rpartition("\n")[2]
+        return f"The local services did not start: their process {ending}. {last_line}\nMore is in {log_path}."
+    report = json.loads(line)
+    for warning in report["warnings"]:
+        log.warning("%s", warning)
+    if report["error"]:
+        child.wait()
+    return report["error"]
+
+
+def _await_other_start(home: Path) -> bool:
+    """Wait while the lock is held by services that do not answer yet. True if they then run."""
+
+    def settled() -> bool:
+        with suppress(HeadraceError):
+            return running(home) or lock_holder(home) is None
+        return False
+
+    # Services that are starting mend `services.json` at once. If it stays unreadable, `running` raises the cause.
+    poll(settled, 1, LONGEST_POLL_SECONDS)
+    if not poll(lambda: running(home) or lock_holder(home) is None, START_SECONDS, LONGEST_POLL_SECONDS):
+        raise _too_slow(home)
+    return running(home)
+
+
+def _too_slow(home: Path) -> HeadraceError:
+    return HeadraceError(
+        f"The local services have not answered in {START_SECONDS} s. Read {home / LOG_FILE}, then run `headrace up` "
+        "to wait longer, or `headrace down` to stop them."
+    )
 
 
 def _make_home(home: Path) -> None:
@@ -89,17 +154,6 @@ def _make_home(home: Path) -> None:
         with suppress(FileExistsError):
             home.mkdir(mode=0o700)
             (home / ".gitignore").write_text("*\n")
-        (home / "services.log").touch()
+        (home / LOG_FILE).open("ab").close()
     except OSError as error:
-        raise HeadraceError(
-            f"Cannot write in {home}: {error.strerror}. Set HEADRACE_HOME to another folder."
-        ) from error
-
-
-def _wait(done: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not done():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.02)
-    return True
+        raise start_failure(home, error) from error

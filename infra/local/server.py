@@ -1,5 +1,7 @@
-"""The local services' process: `python -m infra.local.server FOLDER`."""
+"""The process of the local services, which `process.start` runs with their folder and a pipe to report on."""
 
+import json
+import logging
 import os
 import secrets
 import signal
@@ -14,12 +16,12 @@ from pathlib import Path
 import grpc
 
 from headrace import logs
-from headrace.endpoints import Endpoints
-from headrace.errors import HeadraceError, ServiceError
+from headrace.endpoints import Endpoints, last_ports
+from headrace.errors import HeadraceError
 from headrace.infra.local import storage_write
 from headrace.infra.local.broker import Broker
 from headrace.infra.local.database import Database
-from headrace.infra.local.process import claim
+from headrace.infra.local.process import locked, start_failure
 from headrace.infra.local.sql_server import SqlServer
 
 THREADS = 128
@@ -33,31 +35,39 @@ OPTIONS = [
 @contextmanager
 def serving(home: Path) -> Iterator[None]:
     with ExitStack() as stack:
-        stack.enter_context(claim(home))
-        last = Endpoints(0, 0, 0, "")
-        with suppress(ServiceError):
-            last = Endpoints.read(home)
-        database = stack.enter_context(closing(Database(home)))
-        broker = stack.enter_context(closing(Broker(home / "broker")))
-
-        server = grpc.server(ThreadPoolExecutor(THREADS), options=OPTIONS)
-        broker.add_to(server)
-        storage_write.add_to(server, database)
-        grpc_port = server.add_insecure_port(f"127.0.0.1:{_if_free(last.grpc_port)}")
-        server.start()
-        stack.callback(lambda: server.stop(0.2).wait())
-
-        secret = secrets.token_hex(32)
-        sql = stack.enter_context(SqlServer(database, secret, _if_free(last.sql_port)))
-        Endpoints(os.getpid(), grpc_port, sql.port, secret).write(home)
+        try:
+            _start(home, stack)
+        except OSError as error:
+            raise start_failure(home, error) from error
         yield
 
 
+def _start(home: Path, stack: ExitStack) -> None:
+    stack.enter_context(locked(home))
+    # Using the same ports again lets a shell that has exported `headrace env` carry on.
+    grpc_port, sql_port = last_ports(home)
+    # No process has the id 0, so until the file is written again clients take the services to be starting.
+    Endpoints(0, grpc_port, sql_port, "").write(home)
+    database = stack.enter_context(closing(Database(home)))
+    broker = stack.enter_context(closing(Broker(home / "broker")))
+
+    server = grpc.server(ThreadPoolExecutor(THREADS), options=OPTIONS)
+    broker.add_to(server)
+    storage_write.add_to(server, database)
+    grpc_port = server.add_insecure_port(f"127.0.0.1:{_if_free(grpc_port)}")
+    server.start()
+    stack.callback(lambda: server.stop(0.2).wait())
+
+    secret = secrets.token_hex(32)
+    sql = stack.enter_context(SqlServer(database, secret, _if_free(sql_port)))
+    Endpoints(os.getpid(), grpc_port, sql.port, secret).write(home)
+
+
 def _if_free(port: int) -> int:
-    """Keeping the last run's ports lets running clients, and an exported `headrace env`, carry on."""
+    """The port, or else 0, which asks the system for any free one."""
     try:
         socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
+    except (OSError, OverflowError):
         return 0
     return port
 
@@ -66,16 +76,44 @@ def wait_for_signal() -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    # A signal that lands on another thread does not wake this one.
+    # The wait has a timeout, because a signal that lands on another thread does not wake this one.
     while not stop.wait(0.25):
         pass
 
 
-if __name__ == "__main__":
+class _StartReport(logging.Handler):
+    """Collects the warnings that are logged during the start, for the command that waits at the end of a pipe."""
+
+    def __init__(self, pipe: int) -> None:
+        super().__init__(logging.WARNING)
+        self._pipe = pipe
+        self._warnings: list[str] = []
+        logging.getLogger("headrace").addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._warnings.append(record.getMessage())
+
+    def send(self, error: str | None) -> None:
+        logging.getLogger("headrace").removeHandler(self)
+        # The services carry on even if the command that started them has been killed.
+        with suppress(BrokenPipeError), open(self._pipe, "w") as pipe:
+            pipe.write(json.dumps({"warnings": self._warnings, "error": error}) + "\n")
+
+
+def main(home: Path, pipe: int) -> None:
     logs.configure()
-    try:
-        with serving(Path(sys.argv[1])):
-            wait_for_signal()
-    except HeadraceError as error:
-        sys.exit(str(error))
-    os._exit(0)  # Everything is closed; a client's open stream must not keep a thread, and so the process, alive.
+    report = _StartReport(pipe)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(serving(home))
+        except HeadraceError as error:
+            report.send(str(error))
+            sys.exit(str(error))
+        report.send(None)
+        wait_for_signal()
+    # Everything is closed. A client's open stream must not keep a thread, and so the process, alive.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))

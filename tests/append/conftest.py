@@ -1,4 +1,3 @@
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -6,10 +5,10 @@ import pyarrow as pa
 import pytest
 
 from headrace import backoff, channels
-from headrace.endpoints import Endpoints
 from headrace.infra.local import storage_write
 from headrace.target import Target
 from tests.faults.proxy import Proxy
+from tests.pubsub.host import announced
 
 
 class Tables:
@@ -48,5 +47,5 @@ def proxy(tables):
 @pytest.fixture
 def target(proxy, tmp_path, monkeypatch):
     monkeypatch.setattr(backoff, "FIRST_WAIT_SECONDS", 0.01)
-    Endpoints(os.getpid(), proxy.port, 0, "").write(tmp_path)
-    return Target("events", "p", "main", "projects/p/topics/events", str(tmp_path), tmp_path, patience_seconds=1)
+    with announced(tmp_path, proxy.port):
+        yield Target("events", "p", "main", "projects/p/topics/events", str(tmp_path), tmp_path, patience_seconds=1)

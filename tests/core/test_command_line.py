@@ -35,12 +35,12 @@ def test_up_query_down_and_up_again(project):
     assert "nowhere" in p.run("query", "SELECT * FROM nowhere", status=2).stderr
 
 
-def test_sql_needs_the_secret_that_only_the_owner_can_read(project, tmp_path):
+def test_sql_needs_the_secret_that_only_the_owner_can_read(project):
     p = project(SPEC)
     assert stat.S_IMODE((p.home / "services.json").stat().st_mode) == 0o600
-    replace(Endpoints.read(p.home), secret="guess").write(tmp_path)
-    with pytest.raises(ServiceError):
-        LocalWarehouse(tmp_path, 0).query("SELECT 1")
+    replace(Endpoints.read(p.home), secret="guess").write(p.home)
+    with pytest.raises(ServiceError, match="did not answer"):
+        LocalWarehouse(p.home, 0).query("SELECT 1")
 
 
 def test_errors_can_be_logged_for_cloud_logging(project):

@@ -13,6 +13,7 @@ import grpc
 from headrace.channels import LARGE_MESSAGES
 from headrace.endpoints import Endpoints
 from headrace.infra.local.broker import Broker
+from headrace.infra.local.process import locked
 
 
 class Host:
@@ -45,6 +46,14 @@ class Host:
 
 
 @contextmanager
+def announced(home, port):
+    """Tells clients that the site's services run in this process, on this port."""
+    with locked(home):
+        Endpoints(os.getpid(), port, 0, "").write(home)
+        yield
+
+
+@contextmanager
 def running(home, port=0):
     """A broker in this process, which says where it is as the local services do."""
     broker = Broker(home / "broker")
@@ -52,9 +61,9 @@ def running(home, port=0):
     broker.add_to(server)
     port = server.add_insecure_port(f"127.0.0.1:{port}")
     server.start()
-    Endpoints(os.getpid(), port, 0, "").write(home)
     try:
-        yield f"127.0.0.1:{port}"
+        with announced(home, port):
+            yield f"127.0.0.1:{port}"
     finally:
         broker.close()
         server.stop(None).wait()

@@ -146,7 +146,7 @@ def test_stopped_services_fail_at_once(target, monkeypatch):
         clients.pubsub(target).publish(target.topic, batch([b"x"]))
     with running(target.home):
         pass
-    with pytest.raises(ServiceError, match=r"nothing answers.*headrace up"):
+    with pytest.raises(ServiceError, match=r"not running.*headrace up"):
         clients.pubsub(target).publish(target.topic, batch([b"x"]))
     assert retries == []
 

@@ -4,16 +4,17 @@ import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
 from google.cloud import pubsub_v1
 
 from headrace import clients
-from headrace.errors import ServiceError
 from headrace.infra.local.broker import Broker, ledger, log
-from headrace.infra.local.broker.journal import Journal
+from headrace.infra.local.broker.journal import SIGNATURE, Journal, recover
 from headrace.infra.local.broker.ledger import Ledger, ranges
+from tests.pubsub.conftest import set_up
 from tests.pubsub.host import running
 from tests.pubsub.traffic import batch, data_of, drain, numbered
 
@@ -101,37 +102,131 @@ def test_files_left_by_a_crash_are_removed(target):
     assert set(folder.iterdir()) == kept
 
 
-@pytest.mark.parametrize("padding", [b"", bytes(100)])
+@pytest.mark.parametrize("padding", [b"", bytes(100), b"other bytes" * 9])
 def test_a_record_torn_at_any_byte_is_dropped_alone(tmp_path, padding):
     path = tmp_path / "journal"
-    journal = Journal.create(path, b"whole")
-    intact = journal.size
-    journal.append(b"torn apart", sync=False)
-    journal.close()
+    with closing(Journal.create(path, b"whole")) as journal:
+        intact = journal.size
+        journal.append(b"torn apart", sync=False)
     content = path.read_bytes()
 
-    for cut in range(intact, len(content)):
+    for cut in range(intact + 1, len(content)):
         path.write_bytes(content[:cut] + padding)
-        journal = Journal(path)
-        assert [record for _, record in journal.recover()] == [b"whole"]
-        journal.append(b"next", sync=False)
-        assert [record for _, record in journal.recover()] == [b"whole", b"next"]
-        journal.close()
+        assert recovered(path) == ([b"whole"], True)
+        with closing(Journal(path)) as journal:
+            journal.append(b"next", sync=False)
+        assert recovered(path) == ([b"whole", b"next"], False)
 
 
-def test_damage_before_the_end_is_reported_and_nothing_is_cut(tmp_path):
+def test_damage_before_the_end_costs_only_its_own_record_and_the_file_is_kept(tmp_path):
     path = tmp_path / "journal"
-    journal = Journal.create(path, b"first")
-    first_end = journal.size
-    journal.append(b"second", sync=False)
+    with closing(Journal.create(path, b"first")) as journal:
+        first_end = journal.size
+        journal.append(b"second", sync=False)
     content = path.read_bytes()
 
     for index in range(first_end):
-        path.write_bytes(content[:index] + bytes([content[index] ^ 0x40]) + content[index + 1 :])
-        with pytest.raises(ServiceError, match="damaged, or from another version"):
-            list(journal.recover())
-        assert path.stat().st_size == len(content)
-    journal.close()
+        path.write_bytes(damaged := flipped(content, index))
+        assert recovered(path) == ([b"first"] * (index < len(SIGNATURE)) + [b"second"], True)
+        assert path.with_suffix(".damaged").read_bytes() == damaged
+
+
+def recovered(path):
+    records, damaged = recover(path)
+    return [record for _, record in records], damaged
+
+
+def flipped(content, index):
+    return content[:index] + bytes([content[index] ^ 0x40]) + content[index:][1:]
+
+
+def last_record(content):
+    """The offset of the last record's header."""
+    offset = len(SIGNATURE)
+    while (end := offset + 12 + int.from_bytes(content[offset : offset + 4], "little")) < len(content):
+        offset = end
+    return offset
+
+
+DAMAGE = {
+    "one byte cut": lambda content: content[:-1],
+    "a whole record cut": lambda content: content[: last_record(content)],
+    "half cut": lambda content: content[: len(content) // 2],
+    "emptied": lambda content: b"",
+    "deleted": lambda content: None,
+    "a flipped bit": lambda content: flipped(content, -1),
+    "a flipped length": lambda content: flipped(content, last_record(content)),
+    "zeroed": lambda content: content[:-40] + bytes(40),
+    "added to": lambda content: content + b"other bytes" * 9,
+}
+
+
+def damage(path, how):
+    content = DAMAGE[how](path.read_bytes())
+    path.unlink() if content is None else path.write_bytes(content)
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+@pytest.mark.parametrize(("file", "consumed"), [("log", 100), ("log", 50), ("acks", 100)])
+def test_damaged_files_are_reported_and_cost_no_later_message_nor_reuse_an_id(
+    target, monkeypatch, caplog, how, file, consumed
+):
+    monkeypatch.setattr(log, "_now_micros", lambda: 1_700_000_000_000_000)
+    client, first, later = clients.pubsub(target), numbered(100), numbered(150, 100)
+    with running(target.home):
+        set_up(target)
+        for start in 0, 50:
+            client.publish(target.topic, batch(first[start : start + 50]))
+        before = client.pull(target.subscription, 5)
+        for start in range(0, consumed, 50):
+            client.acknowledge(target.subscription, before.ack_ids[start : start + 50])
+    [path] = (target.home / "broker").glob(f"*.{file}")
+    damage(path, how)
+
+    with running(target.home):
+        [warning] = caplog.messages
+        assert (target.topic if file == "log" else target.subscription) in warning and "damaged" in warning
+        client.publish(target.topic, batch(later))
+    with running(target.home):
+        after = drain(target)
+        assert client.pull(target.subscription, 0).unacknowledged == 0
+
+    assert len(caplog.messages) == 1
+    assert data_of(after)[-150:] == later
+    assert all(message in before.messages.to_pylist() for message in after.to_pylist()[:-150])
+    assert not set(after["message_id"].to_pylist()[-150:]) & set(before.ack_ids)
+
+
+@pytest.mark.parametrize("how", ["one byte cut", "a whole record cut", "deleted"])
+@pytest.mark.parametrize("which", [0, 1, -1])
+def test_damage_to_one_segment_of_a_backlog_leaves_the_others(target, monkeypatch, caplog, how, which):
+    monkeypatch.setattr(log, "SEGMENT_BYTES", 1_000)
+    parts = [numbered(50, start) for start in (0, 50, 100)]
+    with running(target.home):
+        set_up(target)
+        for part in parts:
+            clients.pubsub(target).publish(target.topic, batch(part))
+    damage(sorted((target.home / "broker").glob("*.log"))[which], how)
+    del parts[which]
+
+    with running(target.home):
+        assert data_of(drain(target)) == parts[0] + parts[1]
+    assert "publish it again" in caplog.text
+
+
+def test_a_cut_log_is_noticed_by_its_acknowledgements_where_no_mark_was_kept(target, caplog):
+    with running(target.home):
+        set_up(target)
+        clients.pubsub(target).publish(target.topic, batch(numbered(100)))
+        drain(target)
+    for mark in (target.home / "broker").glob("*.mark"):
+        mark.unlink()
+    damage(next((target.home / "broker").glob("*.log")), "a whole record cut")
+
+    with running(target.home):
+        clients.pubsub(target).publish(target.topic, batch(numbered(150)))
+        assert data_of(drain(target)) == numbered(150)
+    assert "cut short" in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -139,7 +234,7 @@ def test_the_ledger_agrees_with_a_deadline_for_each_message(tmp_path, monkeypatc
     monkeypatch.setattr(ledger, "SHORTEST_REWRITE_BYTES", 100)
     chance, path, start, end = random.Random(seed), tmp_path / "acks", 1_000, 1_150
     Ledger.create(path, start)
-    tested, model = Ledger(path, start), dict.fromkeys(range(start, end), 0)
+    tested, model = Ledger(path), dict.fromkeys(range(start, end), 0)
 
     for now in range(1, 200):
         near = chance.randrange(start, end - 8)
@@ -154,7 +249,7 @@ def test_the_ledger_agrees_with_a_deadline_for_each_message(tmp_path, monkeypatc
             model |= dict.fromkeys(model.keys() & chosen, until)
         else:
             tested.close()
-            tested, model = Ledger(path, start), dict.fromkeys(model, 0)
+            tested, model = Ledger(path), dict.fromkeys(model, 0)
 
         due = [position for span in tested.due(now, end) for position in range(*span)]
         assert due == [position for position in sorted(model) if model[position] <= now]

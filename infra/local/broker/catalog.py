@@ -1,20 +1,23 @@
 """Which topics and subscriptions exist.
 
-`catalog.json` decides: their files are made before it names them and removed after it stops, so a crash can only
-leave files that nothing names, which the next start removes. Files go by random keys, as a name can be used again.
+`catalog.json` is the authority. A topic's or subscription's files are made before it is listed there, and removed after
+it is taken off, so a crash can only leave files that nothing lists, which the next start removes. The files are named
+by random keys, because the name of a deleted topic or subscription can be used again.
 """
 
 import json
+import logging
 import secrets
 import threading
 from pathlib import Path
 from typing import Any, TypeVar
 
-from google.protobuf.json_format import MessageToDict, ParseDict
+from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 from google.pubsub_v1 import types
 
 from headrace.channels import Code
-from headrace.infra.local.broker.journal import damaged, replace_file
+from headrace.errors import ServiceError
+from headrace.infra.local.broker.journal import replace_file
 from headrace.infra.local.broker.ledger import Ledger
 from headrace.infra.local.broker.log import Log
 from headrace.infra.local.broker.rules import Refusal, check_name
@@ -23,8 +26,17 @@ from headrace.infra.local.broker.topics import Subscription, Topic
 VERSION = 1
 #: As in Pub/Sub, the subscriptions of a deleted topic keep their messages, and give this as their topic.
 DELETED_TOPIC = "_deleted-topic_"
+LOST_MESSAGES = (
+    "The local broker's log of %s was damaged or cut short (%s). Any message in the lost part that was not yet "
+    "consumed is gone: publish it again. All others are delivered as usual. A damaged file is kept as *.damaged."
+)
+LOST_ACKNOWLEDGEMENTS = (
+    "The local broker's record of what %s has acknowledged was damaged or cut short (%s). Nothing is lost: some "
+    "messages may be delivered again, and each counts once."
+)
 
 T = TypeVar("T", Topic, Subscription)
+log = logging.getLogger(__name__)
 
 
 class Catalog:
@@ -38,7 +50,7 @@ class Catalog:
         if self._path.exists():
             self._load()
         elif any(folder.glob("*.log")):
-            raise damaged(self._path)
+            raise self._unreadable()
         for draft in folder.glob("*.new"):
             draft.unlink()
         self._commit(self._topics, self._subscriptions)
@@ -66,7 +78,7 @@ class Catalog:
             topic = self.topic(config.topic)
             with topic.changing():
                 Ledger.create(self._ledger_path(key), topic.log.end)
-                created = Subscription(config, topic, Ledger(self._ledger_path(key), topic.log.start))
+                created = Subscription(config, topic, Ledger(self._ledger_path(key)))
                 self._commit(self._topics, {**self._subscriptions, key: created})
                 topic.subscriptions.append(created)
 
@@ -96,21 +108,44 @@ class Catalog:
     def _load(self) -> None:
         try:
             stored = json.loads(self._path.read_bytes())
-        except ValueError:
-            raise damaged(self._path) from None
-        if stored.get("version") != VERSION:
-            raise damaged(self._path)
-        for key, config in stored["topics"].items():
-            self._topics[key] = Topic(ParseDict(config, types.Topic.pb()()), Log(self._folder, key))
-        for key, entry in stored["subscriptions"].items():
-            topic, config = self._topics[entry["topic"]], ParseDict(entry["config"], types.Subscription.pb()())
-            self._subscriptions[key] = Subscription(config, topic, Ledger(self._ledger_path(key), topic.log.start))
-            topic.subscriptions.append(self._subscriptions[key])
-        for topic in self.topics():
-            topic.free()
+            if stored["version"] != VERSION:
+                raise self._unreadable()
+            topics = {key: ParseDict(config, types.Topic.pb()()) for key, config in stored["topics"].items()}
+            subscriptions: dict[str, dict[str, Any]] = {key: {} for key in topics}
+            for key, entry in stored["subscriptions"].items():
+                subscriptions[entry["topic"]][key] = ParseDict(entry["config"], types.Subscription.pb()())
+        except (ValueError, LookupError, TypeError, AttributeError, ParseError):
+            raise self._unreadable() from None
+        for key, config in topics.items():
+            self._load_topic(key, config, subscriptions[key])
+
+    def _load_topic(self, key: str, config: Any, subscriptions: dict[str, Any]) -> None:
+        """Open a topic and its subscriptions, carrying on with whatever is intact and warning of the rest."""
+        ledgers = {each: Ledger(self._ledger_path(each)) for each in subscriptions}
+        reached = max((ledger.reached for ledger in ledgers.values()), default=0)
+        topic = self._topics[key] = Topic(config, Log(self._folder, key, reached))
+        lost = topic.log.damaged
+        for each, ledger in ledgers.items():
+            self._subscriptions[each] = Subscription(subscriptions[each], topic, ledger)
+            topic.subscriptions.append(self._subscriptions[each])
+            if ledger.damaged:
+                log.warning(LOST_ACKNOWLEDGEMENTS, subscriptions[each].name, self._ledger_path(each))
+            # A gap has nothing to deliver. If an intact ledger still waits for part of one, those messages are lost.
+            if awaited := ledger.unacknowledged(topic.log.gaps):
+                ledger.acknowledge(awaited)
+                lost |= not ledger.damaged
+        if lost:
+            log.warning(LOST_MESSAGES, config.name, self._folder / f"{key}.*.log")
+        topic.free()
+
+    def _unreadable(self) -> ServiceError:
+        return ServiceError(
+            f"The local broker cannot read {self._path}: it is missing, damaged, or from another version of Headrace. "
+            f"To go on without the messages not yet consumed, move {self._folder} aside and run `headrace up`."
+        )
 
     def _commit(self, topics: dict[str, Topic], subscriptions: dict[str, Subscription]) -> None:
-        """Both dictionaries are replaced and never changed, so that looking something up takes no lock."""
+        """Store the new state. The two dictionaries are replaced, never changed, so that a look-up needs no lock."""
         read = {subscription.topic for subscription in subscriptions.values()}
         keys = {topic: key for key, topic in topics.items() if topic.config.name != DELETED_TOPIC or topic in read}
         stored = {
@@ -126,8 +161,8 @@ class Catalog:
         for topic in topics.values() - keys.keys():
             topic.close()
         named = {*self._topics, *subscriptions}
-        for path in [*self._folder.glob("*.log"), *self._folder.glob("*.acks")]:
-            if path.name.partition(".")[0] not in named:
+        for path in list(self._folder.iterdir()):
+            if path.suffix in (".log", ".acks", ".mark") and path.name.partition(".")[0] not in named:
                 path.unlink()
 
     def _ledger_path(self, key: str) -> Path:

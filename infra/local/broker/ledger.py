@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from headrace.infra.local.broker.journal import Journal
+from headrace.infra.local.broker.journal import HighWaterMark, Journal, recover
 
 Range = tuple[int, int]
 
@@ -23,21 +23,26 @@ def ranges(positions: np.ndarray) -> list[Range]:
 
 
 class Ledger:
-    """A step function from position to the time at which a message is next due: NEVER once it is acknowledged.
+    """For each position, the time at which its message is next due for delivery, or NEVER once it is acknowledged.
 
-    Acknowledgements are journalled. Leases are not: after a restart, whatever is unacknowledged is due.
-    Not thread-safe.
+    Neighbouring positions mostly share a time, so it is held as steps: `_due[i]` applies from `_edges[i]` up to the
+    next edge. Acknowledgements are written to a journal. Leases are not, so after a restart whatever is unacknowledged
+    is due. The class is not thread-safe.
     """
 
-    def __init__(self, path: Path, log_start: int) -> None:
+    def __init__(self, path: Path) -> None:
         self._edges, self._due = array("q", [0]), array("d", [0.0])
-        #: How many positions are acknowledged, counting from zero.
+        #: How many positions are acknowledged, counting from position zero.
         self.acknowledged = 0
+        records, damaged = recover(path)
+        for _, record in records:
+            self.postpone(np.frombuffer(record, "<i8").reshape(-1, 2).tolist(), NEVER)
         self._journal = Journal(path)
         self._rewrite_at = SHORTEST_REWRITE_BYTES
-        self.postpone([(0, log_start)], NEVER)
-        for _, record in self._journal.recover():
-            self.postpone(np.frombuffer(record, "<i8").reshape(-1, 2).tolist(), NEVER)
+        self._mark = HighWaterMark(path.with_suffix(".mark"))
+        #: Whether acknowledgements were found to be lost when the file was opened.
+        self.damaged = damaged or self.acknowledged < self._mark.read()
+        self._mark.write(self.acknowledged)
 
     @staticmethod
     def create(path: Path, start: int) -> None:
@@ -47,6 +52,14 @@ class Ledger:
     def oldest(self) -> int:
         """The first position that is not acknowledged."""
         return self._edges[1]
+
+    @property
+    def reached(self) -> int:
+        """One past the last position that was leased or acknowledged."""
+        return self._edges[-1]
+
+    def unacknowledged(self, spans: Iterable[Range]) -> list[Range]:
+        return [(left, right) for span in spans for left, right, due in self._steps(*span) if due != NEVER]
 
     def due(self, now: float, end: int) -> Iterator[Range]:
         """The ranges to deliver, oldest first."""
@@ -62,9 +75,10 @@ class Ledger:
         return sum(right - left for left, right, due in self._steps(start, stop) if now < due < NEVER)
 
     def acknowledge(self, spans: Sequence[Range]) -> None:
-        # Not synced: all that a power cut can cost is a redelivery.
+        # The record is not synced, because all that a power cut can cost is a redelivery.
         self._journal.append(_record(spans), sync=False)
         self.postpone(spans, NEVER)
+        self._mark.write(self.acknowledged)
         if self._journal.size > self._rewrite_at:
             done = [(left, right) for left, right, due in self._steps(0, self._edges[-1]) if due == NEVER]
             long, self._journal = self._journal, Journal.create(self._journal.path, _record(done))
@@ -81,6 +95,7 @@ class Ledger:
 
     def close(self) -> None:
         self._journal.close()
+        self._mark.close()
 
     def _steps(self, start: int, stop: int) -> list[tuple[int, int, float]]:
         first, last = bisect_right(self._edges, start), bisect_left(self._edges, stop)

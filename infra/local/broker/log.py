@@ -1,53 +1,63 @@
 """A topic's messages on disk, stored just as a pull returns them.
 
-Messages have consecutive positions, which serve as message id and ack id. A log's first position is the time of its
-creation in microseconds, so that not even a topic made anew repeats an id. The log is a row of segment files, each
-named for its first position; a segment holds one block for each publish request, after an empty one that carries the
-position and the clock forward.
+Each message has a position, which serves as its message id and its ack id. A log's first position is the time of its
+creation in microseconds, so that a topic that is deleted and made again does not repeat an id. Positions are
+consecutive, except for the gaps that damage to the files has left.
+
+The log is a series of files called segments, each named for its first position. A segment starts with an empty block,
+which carries the position and the last publish time over from the segment before. It then has one block of messages for
+each publish request.
 """
 
 import struct
 import time
 from array import array
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
-from headrace.infra.local.broker.journal import Journal, damaged
+from headrace.errors import ServiceError
+from headrace.infra.local.broker.journal import HighWaterMark, Journal, recover
+from headrace.infra.local.broker.ledger import Range
 from headrace.pubsub.wire import field_header
 
 SEGMENT_BYTES = 16_000_000
-#: The segment being written is given up early once all of it is acknowledged, unless it is smaller than this.
+#: Once all of the newest segment is acknowledged it is replaced by an empty one, unless it is smaller than this.
 WORTH_FREEING_BYTES = 256_000
 OPEN_SEGMENTS = 4
 
-#: First position, message count, last publish time. Then count + 1 offsets (int32), then the messages.
+#: A block starts with its first position, its count of messages and its last publish time. The count + 1 offsets of
+#: the messages follow as int32, and then the messages.
 _BLOCK = struct.Struct("<qqq")
 _STAMP_BYTES = 12
 
 
 class _Segment:
-    def __init__(self, path: Path) -> None:
-        self.journal = Journal(path)
-        self._firsts, self._offsets = array("q"), array("q")
-        self.end = self.last_micros = 0
-        for offset, block in self.journal.recover():
+    def __init__(self, path: Path, start: int) -> None:
+        self._firsts, self._ends, self._offsets = array("q"), array("q"), array("q")
+        self.end, self.last_micros = start, 0
+        blocks, self.damaged = recover(path)
+        for offset, block in blocks:
             self._index(offset, block)
-        if not self._firsts:
-            raise damaged(path)
+        self.journal = Journal(path)
+
+    def spans(self) -> Iterator[Range]:
+        return zip(self._firsts, self._ends, strict=True)
 
     def append(self, block: bytes) -> None:
         self._index(self.journal.append(block, sync=True), block)
 
     def read(self, start: int, stop: int, max_bytes: int) -> tuple[bytes, int]:
-        if start >= self.end:
-            raise damaged(self.journal.path)
         block = bisect_right(self._firsts, start) - 1
-        first, table = self._firsts[block], self._offsets[block] + _BLOCK.size
-        end = self._firsts[block + 1] if block + 1 < len(self._firsts) else self.end
+        if block < 0 or start >= self._ends[block]:
+            raise ServiceError(
+                f"{self.journal.path} was damaged while the local broker ran. Run `headrace down` and `headrace up`."
+            )
+        first, end, table = self._firsts[block], self._ends[block], self._offsets[block] + _BLOCK.size
         wanted = min(stop, end) - start
         bounds = struct.unpack(f"<{wanted + 1}i", self.journal.read(table + 4 * (start - first), 4 * (wanted + 1)))
         count = max(1, bisect_right(bounds, bounds[0] + max_bytes) - 1)
@@ -55,21 +65,46 @@ class _Segment:
 
     def _index(self, offset: int, block: bytes | memoryview) -> None:
         first, count, self.last_micros = _BLOCK.unpack_from(block)
-        self._firsts.append(first)
-        self._offsets.append(offset)
         self.end = first + count
+        self._firsts.append(first)
+        self._ends.append(self.end)
+        self._offsets.append(offset)
 
 
 class Log:
-    """Not thread-safe. Only a few segments are indexed at a time, so a backlog takes disk but no memory."""
+    """Only a few segments are open at a time, so a backlog takes disk but no memory. The class is not thread-safe."""
 
-    def __init__(self, folder: Path, name: str) -> None:
+    def __init__(self, folder: Path, name: str, reached: int = 0) -> None:
+        """Check every segment. `reached` is a position that the subscriptions know the log to have reached."""
         self._folder, self._name = folder, name
         self._starts = sorted(int(path.suffixes[0][1:]) for path in folder.glob(f"{name}.*.log"))
         self._older: dict[int, _Segment] = {}
-        if not self._starts:
-            raise damaged(folder / f"{name}.*.log")
-        self._newest = _Segment(self._path(self._starts[-1]))
+        self._mark = HighWaterMark(folder / f"{name}.mark")
+        #: Whether messages were found to be lost when the log was opened.
+        self.damaged = not self._starts
+        #: The ranges before `end` that held no message when the log was opened.
+        self.gaps: list[Range] = []
+        end = last_micros = 0
+        for start in self._starts:
+            segment = _Segment(self._path(start), start)
+            segment.journal.close()
+            for first, stop in (start, start), *segment.spans():
+                self.gaps += [(end, first)] * (end < first)
+                end = stop
+            self.damaged |= segment.damaged
+            last_micros = max(last_micros, segment.last_micros)
+
+        reached = max(reached, self._mark.read())
+        self.damaged |= end < reached
+        if self.damaged:
+            # The lost messages' ids must not be used again, and it may be unknown how many there were. The clock is
+            # past them all, since a topic takes fewer than one message a microsecond.
+            start = max(end + 1, reached, _now_micros())
+            _create_segment(self._path(start), start, last_micros)
+            self._starts.append(start)
+            self.gaps.append((end, start))
+        self._newest = _Segment(self._path(self._starts[-1]), self._starts[-1])
+        self._mark.write(self.end)
 
     @classmethod
     def create(cls, folder: Path, name: str) -> "Log":
@@ -94,19 +129,20 @@ class Log:
         entries = _received_messages(bodies, ids, micros)
         bounds = struct.pack(f"<{len(bodies) + 1}i", *accumulate(map(len, entries), initial=0))
         self._newest.append(b"".join([_BLOCK.pack(self.end, len(bodies), micros[-1]), bounds, *entries]))
+        self._mark.write(self.end)
         return ids
 
     def read(self, start: int, stop: int, max_bytes: int) -> tuple[bytes, int]:
-        """The first messages of a range, and their count: at least one, however large."""
+        """The first messages of a range, and their count. It gives at least one message, however large that is."""
         first = self._starts[bisect_right(self._starts, start) - 1]
         if first == self._starts[-1]:
             return self._newest.read(start, stop, max_bytes)
-        segment = self._older.pop(first, None) or _Segment(self._path(first))
+        segment = self._older.pop(first, None) or _Segment(self._path(first), first)
         self._remember(first, segment)
         return segment.read(start, stop, max_bytes)
 
     def free_before(self, position: int) -> None:
-        """Oldest first, and never the newest file, so that a crash leaves a whole log."""
+        """Delete the segments before `position`. The oldest goes first and the newest stays, in case of a crash."""
         if position >= self.end and self._newest.journal.size > WORTH_FREEING_BYTES:
             self._roll()
         while len(self._starts) > 1 and self._starts[1] <= position:
@@ -117,11 +153,12 @@ class Log:
     def close(self) -> None:
         for segment in self._newest, *self._older.values():
             segment.journal.close()
+        self._mark.close()
 
     def _roll(self) -> None:
         start, full = self.end, self._newest
         _create_segment(self._path(start), start, full.last_micros)
-        self._newest = _Segment(self._path(start))
+        self._newest = _Segment(self._path(start), start)
         self._remember(self._starts[-1], full)
         self._starts.append(start)
 
@@ -161,7 +198,7 @@ def _template(body_bytes: int, id_bytes: int) -> bytes:
 
 
 def _timestamps(micros: np.ndarray) -> list[bytes]:
-    """Timestamps of one width: for seconds and then nanos, a tag and a varint padded to five bytes."""
+    """Serialised Timestamps of equal length: seconds and then nanos, each a tag and a varint padded to five bytes."""
     numbers = np.stack([micros // 1_000_000, micros % 1_000_000 * 1_000], axis=1)
     stamps = np.empty((len(micros), 2, 6), np.uint8)
     stamps[:, :, 0] = 0x08, 0x10

@@ -15,7 +15,7 @@ from headrace.pubsub.wire import Field, field, fields, merging_class
 
 SHORTEST_ACK_DEADLINE_SECONDS = 10
 LONGEST_ACK_DEADLINE_SECONDS = 600
-#: Settings that change what is delivered. Ignoring one would mislead.
+#: These settings change what is delivered, so the broker refuses them. Ignoring one would mislead.
 UNSUPPORTED = {
     "bigquery_config",
     "cloud_storage_config",
@@ -79,7 +79,7 @@ def read_publish(request: bytes) -> tuple[str, list[bytes]]:
 
 
 def _read_data_only(request: bytes) -> tuple[str, list[bytes]] | None:
-    """The usual request, read in bulk. Writing it out again proves that it held nothing else."""
+    """Quickly read a request whose messages have only data. If that does not serialise back to it, return None."""
     merged = _DataOnly.FromString(request)
     data = merged.messages.data[:]
     if not (merged.topic and data and all(data)):

@@ -17,8 +17,8 @@ from headrace.errors import ServiceError
 from headrace.infra.local.broker import rules
 from headrace.infra.local.broker.catalog import Catalog
 from headrace.infra.local.broker.rules import Refusal
-from headrace.infra.local.broker.stream import Stream
-from headrace.infra.local.broker.topics import Reader
+from headrace.infra.local.broker.streaming_pull import StreamingPull
+from headrace.infra.local.broker.topics import Puller
 from headrace.pubsub.wire import UNACKNOWLEDGED_KEY, WAIT_KEY
 
 LONGEST_WAIT_SECONDS = 20.0
@@ -66,7 +66,7 @@ class Broker:
         )
 
     def close(self) -> None:
-        """Ends waiting pulls, so call it before waiting for the server to stop."""
+        """This ends the pulls that are waiting, so call it before waiting for the server to stop."""
         self._catalog.close()
 
     def _create_topic(self, config: Any, _: ServicerContext) -> Any:
@@ -106,10 +106,10 @@ class Broker:
         subscription = self._catalog.subscription(request.subscription)
         rules.require(request.max_messages > 0, "max_messages must be positive.")
         context.add_callback(subscription.topic.wake)
-        reader = Reader(context.is_active, subscription.config.ack_deadline_seconds, request.max_messages)
-        reply = subscription.pull(reader, 0 if request.return_immediately else _wait_seconds(context))
+        puller = Puller(context.is_active, subscription.config.ack_deadline_seconds, request.max_messages)
+        reply = subscription.pull(puller, 0 if request.return_immediately else _wait_seconds(context))
         if not context.is_active():
-            subscription.modify_deadline(reader.held, 0)
+            subscription.modify_deadline(puller.held, 0)
         context.set_trailing_metadata([(UNACKNOWLEDGED_KEY, str(subscription.unacknowledged()))])
         return reply
 
@@ -125,7 +125,7 @@ class Broker:
         with _statuses(context):
             first = next(requests, None)
             if first is not None:
-                stream = Stream(self._catalog.subscription(first.subscription), first, context)
+                stream = StreamingPull(self._catalog.subscription(first.subscription), first, context)
                 yield from stream.replies(requests)
 
 
@@ -164,7 +164,7 @@ def _wait_seconds(context: ServicerContext) -> float:
 
 
 def _page(found: list[Any], request: Any, prefix: str = "") -> tuple[list[Any], str]:
-    """One page of settings in order of name, and the token for the next: the last name given."""
+    """One page of settings in order of name, and the token for the next page, which is the last name on this one."""
     configs = sorted((each.config for each in found), key=lambda config: config.name)
     rest = [config for config in configs if config.name.startswith(prefix) and config.name > request.page_token]
     page = rest[: request.page_size if request.page_size > 0 else PAGE_SIZE]

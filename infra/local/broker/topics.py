@@ -13,7 +13,7 @@ from headrace.infra.local.broker.ledger import Ledger, Range
 from headrace.infra.local.broker.log import Log
 from headrace.infra.local.broker.rules import Refusal
 
-#: Pointed at an emulator, Google's clients take no reply above gRPC's default of 4 MiB.
+#: When they are pointed at an emulator, Google's clients take no reply above gRPC's default of 4 MiB.
 REPLY_BYTES = 4_000_000
 
 
@@ -23,7 +23,7 @@ class Topic:
         self.log = log
         self.subscriptions: list[Subscription] = []
         self.closed = False
-        #: Guards the log and the ledgers of all its subscriptions.
+        #: This lock guards the log and the ledgers of all the topic's subscriptions.
         self.changed = threading.Condition()
 
     @contextmanager
@@ -57,8 +57,8 @@ class Topic:
 
 
 @dataclass
-class Reader:
-    """One Pull or StreamingPull."""
+class Puller:
+    """The caller of one Pull or StreamingPull, and the messages that it has on lease."""
 
     listening: Callable[[], bool]
     lease_seconds: int
@@ -77,14 +77,14 @@ class Subscription:
         with self.topic.changed:
             return self.topic.log.end - self.ledger.acknowledged
 
-    def pull(self, reader: Reader, wait_seconds: float) -> bytes:
-        """A serialised reply, as soon as anything is due; empty if the wait ends or the reader leaves first."""
+    def pull(self, puller: Puller, wait_seconds: float) -> bytes:
+        """Return a serialised reply as soon as a message is due. It is empty if time runs out or the caller leaves."""
         give_up = time.monotonic() + wait_seconds
         with self.topic.changed:
-            while reader.listening():
+            while puller.listening():
                 self._refuse_if_gone()
                 now = time.monotonic()
-                if (reply := self._lease(reader, now)) or now >= give_up:
+                if (reply := self._lease(puller, now)) or now >= give_up:
                     return reply
                 self.topic.changed.wait(min(give_up, self.ledger.next_expiry(now)) - now)
         return b""
@@ -110,12 +110,12 @@ class Subscription:
         if self.topic.closed:
             raise Refusal(Code.UNAVAILABLE, "The broker is stopping.")
 
-    def _lease(self, reader: Reader, now: float) -> bytes:
-        leased = {span: count for span in reader.held if (count := self.ledger.leased(*span, now))}
-        room = int(min(reader.max_messages - sum(leased.values()), limits.REQUEST_MESSAGES))
+    def _lease(self, puller: Puller, now: float) -> bytes:
+        leased = {span: count for span in puller.held if (count := self.ledger.leased(*span, now))}
+        room = int(min(puller.max_messages - sum(leased.values()), limits.REQUEST_MESSAGES))
         parts, spans = self._read_due(now, room)
-        self.ledger.postpone(spans, now + reader.lease_seconds)
-        reader.held = [*leased, *spans]
+        self.ledger.postpone(spans, now + puller.lease_seconds)
+        puller.held = [*leased, *spans]
         return b"".join(parts)
 
     def _read_due(self, now: float, room: int) -> tuple[list[bytes], list[Range]]:

@@ -11,18 +11,18 @@ import grpc
 from headrace.channels import Code
 from headrace.infra.local.broker import rules
 from headrace.infra.local.broker.rules import Refusal
-from headrace.infra.local.broker.topics import Reader, Subscription
+from headrace.infra.local.broker.topics import Puller, Subscription
 
 #: Clients take a silent stream for a dead one, so an idle stream sends an empty reply this often.
 KEEPALIVE_SECONDS = 10.0
 
 
-class Stream:
+class StreamingPull:
     def __init__(self, subscription: Subscription, first: Any, context: grpc.ServicerContext) -> None:
         rules.check_deadline(first.stream_ack_deadline_seconds)
         self._subscription = subscription
         self._ending: Exception | None = None
-        self._reader = Reader(
+        self._puller = Puller(
             lambda: context.is_active() and self._ending is None,
             first.stream_ack_deadline_seconds,
             first.max_outstanding_messages if first.max_outstanding_messages > 0 else math.inf,
@@ -33,8 +33,8 @@ class Stream:
     def replies(self, requests: Iterator[Any]) -> Iterator[bytes]:
         threading.Thread(target=self._listen, args=[requests], name="streaming-pull", daemon=True).start()
         while True:
-            reply = self._subscription.pull(self._reader, KEEPALIVE_SECONDS)
-            if not reply and not self._reader.listening():
+            reply = self._subscription.pull(self._puller, KEEPALIVE_SECONDS)
+            if not reply and not self._puller.listening():
                 break
             yield reply
         if self._ending:
@@ -56,7 +56,7 @@ class Stream:
         rules.require(len(ack_ids) == len(deadlines), "Each of modify_deadline_ack_ids needs its own deadline.")
         if request.stream_ack_deadline_seconds:
             rules.check_deadline(request.stream_ack_deadline_seconds)
-            self._reader.lease_seconds = request.stream_ack_deadline_seconds
+            self._puller.lease_seconds = request.stream_ack_deadline_seconds
         if request.ack_ids:
             self._subscription.acknowledge(rules.ack_ranges(request.ack_ids))
         groups = defaultdict(list)
