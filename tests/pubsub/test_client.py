@@ -30,7 +30,7 @@ def test_messages_come_back_as_they_were_sent(anywhere):
     attributes = [None] * 2_500 + [{"only": "attributes"}, {"é": "ü", "empty": ""}, None]
     before = datetime.now(UTC) - timedelta(seconds=5)
 
-    anywhere.pubsub.publish(anywhere.topic, batch(data, attributes))
+    clients.pubsub(anywhere).publish(anywhere.topic, batch(data, attributes))
     found = drain(anywhere, len(data))
 
     assert found.schema == messages.SCHEMA
@@ -42,7 +42,7 @@ def test_messages_come_back_as_they_were_sent(anywhere):
 
 
 def test_leaving_leases_gives_back_what_was_not_acknowledged(anywhere):
-    pubsub, subscription = anywhere.pubsub, anywhere.subscription
+    pubsub, subscription = clients.pubsub(anywhere), anywhere.subscription
     with Leases(pubsub, subscription) as held:
         tokens = []
         for data in b"done", b"unfinished":
@@ -54,7 +54,7 @@ def test_leaving_leases_gives_back_what_was_not_acknowledged(anywhere):
 
 
 def test_setting_up_again_keeps_the_backlog_and_reports_a_wrong_topic(anywhere):
-    pubsub = anywhere.pubsub
+    pubsub = clients.pubsub(anywhere)
     pubsub.publish(anywhere.topic, batch([b"kept"]))
     pubsub.ensure_topic(anywhere.topic)
     pubsub.ensure_subscription(anywhere.subscription, anywhere.topic)
