@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 C = TypeVar("C")
 
-#: For servers too. Each service checks its own limits, and says more than gRPC would.
+#: Clients and servers both lift gRPC's limits of size. Each service checks its own, and gives a clearer error.
 LARGE_MESSAGES = [("grpc.max_send_message_length", -1), ("grpc.max_receive_message_length", -1)]
 LOCAL_OPTIONS = [
     *LARGE_MESSAGES,
@@ -69,10 +69,11 @@ def service_error(what: str, error: grpc.RpcError, fixes: Mapping[Code, str] | N
 
 
 class Connection(Generic[C]):
-    """A client that follows its service across restarts. Thread-safe.
+    """A client that follows its service across restarts. Threads may share it.
 
-    `locate` gives a local address, or None for Google Cloud, and `connect` makes a client for it. A local service
-    that has never answered is taken to be stopped, which is final; one that has answered is taken to be restarting.
+    `locate` gives a local address, or None for Google Cloud, and `connect` makes a client for it. The service is
+    located before every call, so a port that has passed to another site is never used. If a local service cannot be
+    reached and has never answered, the call fails for good. If it has answered before, the failure is transient.
     """
 
     def __init__(self, locate: Callable[[], str | None], connect: Callable[[str | None], C]) -> None:

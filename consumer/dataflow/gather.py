@@ -1,4 +1,7 @@
-"""On Dataflow messages arrive one at a time. This is the only step that sees them so: keep it light."""
+"""Gathering messages, which Dataflow delivers one at a time, into batches.
+
+This is the only step that runs once for each message, so it must do as little as it can.
+"""
 
 import json
 from collections import defaultdict
@@ -25,15 +28,16 @@ _Columns = merging_class({"data": Field.TYPE_BYTES, "pairs": Field.TYPE_BYTES, "
 
 
 def to_messages(serialized: list[bytes], stamps: list[int]) -> pa.Table:
-    """Dataflow promises neither an id nor a publish time inside the protobuf, but stamps the element with the time.
+    """Parse serialised PubsubMessages into a batch. `stamps` are their elements' timestamps, in microseconds.
 
-    Without an id, a hash of the message stands in: it is the same for a retried bundle.
+    Dataflow does not promise that a message holds its id or its publish time. A missing time is taken from the stamp.
+    A missing id is replaced by a hash of the message, which is the same when a bundle is retried.
     """
     count, merged = len(serialized), _Columns.FromString(b"".join(serialized))
     each = cache(lambda: list(map(PubsubMessage.pb().FromString, serialized)))
 
     def column(values: Any, path: str, absent: Any) -> list[Any]:
-        """Message by message only if some have the field and others do not."""
+        """One field of every message. They are parsed one by one only if some have the field and others do not."""
         if not values:
             return [absent] * count
         return values[:] if len(values) == count else list(map(attrgetter(path), each()))
@@ -53,7 +57,7 @@ def _attributes(message: Any) -> str | None:
 
 
 @dataclass(slots=True)
-class _Pile:
+class _Gathered:
     serialized: list[bytes] = field(default_factory=list)
     stamps: list[int] = field(default_factory=list)
 
@@ -61,21 +65,21 @@ class _Pile:
 @beam.typehints.with_input_types(bytes)
 @beam.typehints.with_output_types(pa.Table)
 class Gather(beam.DoFn):
-    """Makes a batch of each bundle's messages for each window, stamped so that it falls in that window."""
+    """Makes one batch for each window that a bundle's messages fall in, with a timestamp inside that window."""
 
     def __init__(self, window: timedelta) -> None:
         super().__init__()
         self._window_micros = window // timedelta(microseconds=1)
 
     def start_bundle(self) -> None:
-        self._piles: defaultdict[int, _Pile] = defaultdict(_Pile)
+        self._windows: defaultdict[int, _Gathered] = defaultdict(_Gathered)
         self._count = self._bytes = 0
 
     def process(self, serialized: bytes, timestamp: Any = beam.DoFn.TimestampParam) -> list[Any] | None:
         stamp = timestamp.micros
-        pile = self._piles[stamp // self._window_micros]
-        pile.serialized.append(serialized)
-        pile.stamps.append(stamp)
+        gathered = self._windows[stamp // self._window_micros]
+        gathered.serialized.append(serialized)
+        gathered.stamps.append(stamp)
         self._count += 1
         self._bytes += len(serialized)
         if self._count < BATCH_MESSAGES and self._bytes < BATCH_BYTES:
@@ -83,8 +87,8 @@ class Gather(beam.DoFn):
         return list(self.finish_bundle())
 
     def finish_bundle(self) -> Iterator[Any]:
-        piles = self._piles.values()
+        windows = self._windows.values()
         self.start_bundle()
-        for pile in piles:
-            batch = to_messages(pile.serialized, pile.stamps)
-            yield GlobalWindows.windowed_value(batch, timestamp=Timestamp(micros=max(pile.stamps)))
+        for gathered in windows:
+            batch = to_messages(gathered.serialized, gathered.stamps)
+            yield GlobalWindows.windowed_value(batch, timestamp=Timestamp(micros=max(gathered.stamps)))

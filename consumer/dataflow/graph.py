@@ -8,12 +8,12 @@ from headrace.consumer.dataflow.gather import Gather
 from headrace.consumer.pipeline import Layout, carry, patient
 from headrace.job import Job
 
-#: Beam's default is no cache, with which a worker would fetch a shard's whole dedupe state for every window.
+#: By default Beam caches no state, and a worker would fetch a shard's whole dedupe state for every window.
 STATE_CACHE_MB = 512
 
 
 def carry_singles(serialized: beam.PCollection, job: Job) -> beam.PCollection:
-    """From single messages, as Dataflow delivers them, to receipts."""
+    """Gather the single messages that Dataflow delivers into batches, and pass them through the shared steps."""
     layout = Layout.on_dataflow(job)
     return carry(serialized | "Gather" >> beam.ParDo(Gather(layout.window)), patient(job), layout)
 

@@ -1,6 +1,7 @@
-"""Getting the streaming job onto Dataflow without losing a message: start, update, or drain and start. Never cancel.
+"""Getting the streaming job onto Dataflow without losing a message.
 
-Dataflow acknowledges a message once it is in the job's own state, so a job's state is either handed on or drained.
+Dataflow acknowledges a message as soon as it is in the job's own state, so cancelling a job can lose messages. A
+running job is therefore updated in place, which hands its state on, or else drained before the new job starts.
 """
 
 import logging
@@ -28,9 +29,9 @@ class _Incompatible(Exception):
 
 @dataclass(frozen=True)
 class Outcome:
-    #: start, update, or replace (drain, then start).
+    #: This is "start", "update" or "replace". To replace is to drain the old job and then start the new one.
     action: str
-    #: None in a dry run.
+    #: The new job, or None in a dry run.
     job: Remote | None
     #: The job that had the name before.
     previous: Remote | None
@@ -69,7 +70,7 @@ class Rollout:
         return Outcome("replace", self._start(), running)
 
     def _settled(self) -> Remote | None:
-        """The running job, if there is one once nothing is starting, updating or draining."""
+        """Wait until no job of this name is starting, updating or draining, and return the one that runs, if any."""
 
         def look() -> list[Remote] | None:
             active = _active(self._dataflow)
@@ -105,7 +106,7 @@ class Rollout:
 
         def look() -> Remote | None:
             job = self._dataflow.refresh(submitted)
-            # The new job alone does not tell: the update has taken only once the old one has handed over.
+            # The new job may show as running early. The update has succeeded only once the old job has ended too.
             taken = (
                 job.current_state == State.JOB_STATE_RUNNING and self._dataflow.refresh(running).current_state in ENDED
             )

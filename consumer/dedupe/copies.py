@@ -1,4 +1,8 @@
-"""Which copy of an event wins: exactly among rows at hand, and by a 36-byte summary against earlier ones."""
+"""Deciding which copy of an event wins.
+
+Rows that are at hand are compared exactly. Of a row written earlier only a summary of 36 bytes is left, which cannot
+always tell. In that case the new row is written too, and the view decides.
+"""
 
 from typing import NamedTuple
 from zlib import crc32
@@ -7,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-#: As a summary's `minor`: nothing is known about the order beyond `major`.
+#: A summary has this as its `minor` when nothing is known about its order beyond `major`.
 UNKNOWN = 0
 _LOWEST, _HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+#: Multiplying by this odd number spreads a small number over all 64 bits.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _TEXT_BYTES = 7
 
@@ -17,13 +22,14 @@ _TEXT_BYTES = 7
 class Copies(NamedTuple):
     """Summaries of rows, as columns. Of two copies of an event, the one with the lower (major, minor) wins."""
 
-    #: The event: its 128-bit key, mixed with its day.
+    #: These two identify the event. They are the halves of its 128-bit key, with its day mixed into `high`.
     high: np.ndarray
     low: np.ndarray
-    #: With `keep: first`, the publish time and the message id. Else the kept column, reversed, and the publish time.
+    #: With `keep: first`, these are the publish time and the message id. With `keep: {latest: column}`, they are that
+    #: column's value, in reverse order, and the publish time.
     major: np.ndarray
     minor: np.ndarray
-    #: A hash of the message's identity.
+    #: A hash of the message's id and publish time, which tells a redelivery from another message.
     message: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Copies":
@@ -48,8 +54,8 @@ def summarize(rows: pa.Table, keep: str | None) -> Copies:
     if keep is None:
         major, minor = published, numbers
     else:
-        image, exact = _image(rows[keep].combine_chunks())
-        major, minor = ~image, np.where(exact, published, UNKNOWN)
+        keys, exact = _sort_keys(rows[keep].combine_chunks())
+        major, minor = ~keys, np.where(exact, published, UNKNOWN)
     identity = numbers.astype(np.uint64)
     if (others := np.flatnonzero(numbers == UNKNOWN)).size:
         identity[others] = [crc32(text) for text in ids.take(others).cast(pa.binary()).to_pylist()]
@@ -58,46 +64,49 @@ def summarize(rows: pa.Table, keep: str | None) -> Copies:
 
 
 def _id_numbers(ids: pa.Array) -> np.ndarray:
-    """Pub/Sub's ids are digits, which order by length and then by value. Other ids are UNKNOWN."""
+    """Numbers that sort like Pub/Sub's ids, which are digits: by length, then by value. Others are UNKNOWN."""
     lengths = pc.binary_length(ids).to_numpy()
     digits = pc.ascii_is_decimal(ids).to_numpy(zero_copy_only=False) & (lengths <= 18)
     values = (ids if digits.all() else pc.if_else(digits, ids, "0")).cast(pa.int64()).to_numpy()
     return np.where(digits, values + 10 ** np.minimum(lengths, 18).astype(np.int64), UNKNOWN)
 
 
-def _image(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Integers that never order against the values, nulls lowest; and where an integer stands for one value only."""
+def _sort_keys(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Map the values to integers in the same order, with nulls lowest, and say which of the integers are exact.
+
+    Different values may share an integer, as long texts with the same start do. Such an integer is not exact.
+    """
     nulls = values.is_null().to_numpy(zero_copy_only=False)
     if pa.types.is_string(values.type) or pa.types.is_binary(values.type):
-        image, exact = _text_image(values.cast(pa.binary()).fill_null(b""))
+        keys, exact = _text_sort_keys(values.cast(pa.binary()).fill_null(b""))
     elif pa.types.is_decimal(values.type):
         words = np.frombuffer(values.buffers()[1], "<i8", 2 * len(values), 16 * values.offset).reshape(-1, 2)
         exact = words[:, 1] == words[:, 0] >> 63
-        image = np.where(exact, words[:, 0], np.where(words[:, 1] < 0, _LOWEST, _HIGHEST))
+        keys = np.where(exact, words[:, 0], np.where(words[:, 1] < 0, _LOWEST, _HIGHEST))
     elif pa.types.is_floating(values.type):
         bits = (values.fill_null(0.0).to_numpy() + 0.0).view(np.int64)
-        image, exact = np.where(bits < 0, bits ^ _HIGHEST, bits), ~nulls
+        keys, exact = np.where(bits < 0, bits ^ _HIGHEST, bits), ~nulls
     else:
         whole = values.cast(pa.int32()) if pa.types.is_date(values.type) else values
-        image, exact = whole.cast(pa.int64()).fill_null(0).to_numpy(), ~nulls
-    return np.where(nulls, _LOWEST, image), nulls | (exact & (image != _LOWEST))
+        keys, exact = whole.cast(pa.int64()).fill_null(0).to_numpy(), ~nulls
+    return np.where(nulls, _LOWEST, keys), nulls | (exact & (keys != _LOWEST))
 
 
-def _text_image(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+def _text_sort_keys(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     lengths = np.minimum(pc.binary_length(texts).to_numpy(), _TEXT_BYTES + 1)
     starts = pc.binary_slice(texts, 0, _TEXT_BYTES).to_numpy(zero_copy_only=False).astype("S8")
     return (starts.view(">u8") >> np.uint64(1)).astype(np.int64) + lengths, lengths <= _TEXT_BYTES
 
 
 def may_beat(new: Copies, old: Copies) -> np.ndarray:
-    """Where `new` beats `old`, or is another message and the summaries cannot tell."""
+    """For each pair, whether `new` beats `old`. If the summaries cannot tell, any other message is said to."""
     doubt = (new.minor == UNKNOWN) | (old.minor == UNKNOWN) | (new.minor == old.minor)
     on_tie = np.where(doubt, new.message != old.message, new.minor < old.minor)
     return np.where(new.major == old.major, on_tie, new.major < old.major)
 
 
 def rank(rows: pa.Table, copies: Copies, keep: str | None) -> np.ndarray:
-    """The rows' indexes in order of event, and each event's from best to worst."""
+    """The rows' indexes, sorted by event, and within an event from the best copy to the worst."""
     order = np.argsort(copies.high)
     same = np.diff(copies.high[order]) == 0
     contested = np.flatnonzero(np.append(same, False) | np.append(False, same))
@@ -114,7 +123,7 @@ def rank(rows: pa.Table, copies: Copies, keep: str | None) -> np.ndarray:
 
 
 def starts_event(copies: Copies) -> np.ndarray:
-    """Among copies in order of event, the first of each."""
+    """For copies that are sorted by event, whether each is the first of its event."""
     starts = np.ones(len(copies.high), bool)
     starts[1:] = (copies.high[1:] != copies.high[:-1]) | (copies.low[1:] != copies.low[:-1])
     return starts

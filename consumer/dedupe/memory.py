@@ -1,8 +1,19 @@
-"""The best copy written of each recent event, as immutable sorted runs in Beam's bags.
+"""The dedupe state: for each recent event, a summary of the best copy that has been written.
 
-Each window adds a run to the `recent` bag, whose runs are merged now and then. Once large or old enough they are sealed
-into one run, in a ring of bags that are only added to or cleared. So no window rewrites more than one sealed run's
-worth, however much is remembered.
+Beam keeps state in bags, which are lists that can only be added to or cleared. So the summaries are stored in pages. A
+page is sorted by event, so that it can be searched quickly, and is never changed.
+
+Each window adds one page to the bag `recent`, whose pages are merged into one when there are many. Once that bag is
+large or old enough, its merged page moves to the `ring`, a few bags that are filled in turn and cleared when all they
+hold has expired. No window therefore rewrites more than one page, however much is remembered.
+
+For example, with `keep: first` and a horizon of 8 minutes, where a5 is a copy of event a published at second 5:
+
+    minute  arrives  written  recent           ring
+    0       a5 b6    a5 b6    [a5 b6]
+    0.5     a7 c8    c8       [a5 b6] [c8]                      a7 loses to a5
+    2       b2       b2       [b2]             [a5 b6 c8]       b2 beats b6; the older pages move, as one
+    9       a9       a9       [a9]             [b2]             a5 has expired; the view hides a9 behind it
 """
 
 import struct
@@ -16,10 +27,11 @@ from headrace.consumer.dedupe.copies import COLUMN_TYPES, Copies, may_beat, star
 
 _VERSION = 1
 _HEADER = struct.Struct("<4q")
-_RECENT_RUNS = 8
-#: A run spans at most this share of the time to remember, and expires whole: that much late, and never early.
-_RUNS_IN_HORIZON = 8
-_RUNS_IN_CAP = 12
+_MOST_RECENT_PAGES = 8
+#: A page covers at most an eighth of the horizon. It expires as a whole, so up to that much late, and never early.
+_PAGES_IN_HORIZON = 8
+#: `recent` moves to the ring once it holds a twelfth of the most keys that may be remembered.
+_PAGES_IN_CAP = 12
 
 
 class Bag(Protocol):
@@ -29,8 +41,8 @@ class Bag(Protocol):
 
 
 @dataclass(frozen=True)
-class Run:
-    """Copies in order of event, recorded from `oldest` to `newest` (event time, in microseconds)."""
+class Page:
+    """Summaries sorted by event. They were recorded from `oldest` to `newest`, in microseconds of Beam's time."""
 
     copies: Copies
     oldest: int
@@ -45,7 +57,7 @@ class Run:
 
     @classmethod
     def decode(cls, stored: bytes) -> Self:
-        """Copies nothing."""
+        """The columns are views of `stored`, so this takes no time or memory."""
         _, count, oldest, newest = _HEADER.unpack_from(stored)
         columns, offset = [], _HEADER.size
         for kind in COLUMN_TYPES:
@@ -54,65 +66,65 @@ class Run:
         return cls(Copies(*columns), oldest, newest)
 
 
-def _merge(runs: Sequence[Run]) -> Run:
-    """Of an event in several runs, the copy recorded last stays."""
-    copies = Copies(*(np.concatenate(parts) for parts in zip(*(run.copies for run in reversed(runs)), strict=True)))
+def _merge(pages: Sequence[Page]) -> Page:
+    """Join pages, given from oldest to newest. If an event is in several, the summary recorded last stays."""
+    copies = Copies(*(np.concatenate(parts) for parts in zip(*(page.copies for page in reversed(pages)), strict=True)))
     copies = copies.take(np.argsort(copies.high, kind="stable"))
     starts = starts_event(copies)
-    return Run(copies if starts.all() else copies.take(starts), runs[0].oldest, runs[-1].newest)
+    return Page(copies if starts.all() else copies.take(starts), pages[0].oldest, pages[-1].newest)
 
 
-class _Shelf:
-    """A bag, and its runs from oldest to newest."""
+class _PagedBag:
+    """A bag, and its pages from oldest to newest."""
 
     def __init__(self, bag: Bag) -> None:
         self._bag = bag
         readable = (stored for stored in bag.read() if _HEADER.unpack_from(stored)[0] == _VERSION)
-        self.runs = sorted(map(Run.decode, readable), key=lambda run: (run.oldest, run.newest))
+        self.pages = sorted(map(Page.decode, readable), key=lambda page: (page.oldest, page.newest))
 
     @property
     def keys(self) -> int:
-        return sum(map(len, self.runs))
+        return sum(map(len, self.pages))
 
     @property
     def newest(self) -> float:
-        return self.runs[-1].newest if self.runs else -np.inf
+        return self.pages[-1].newest if self.pages else -np.inf
 
-    def add(self, run: Run) -> None:
-        self._bag.add(run.encode())
-        self.runs.append(run)
+    def add(self, page: Page) -> None:
+        self._bag.add(page.encode())
+        self.pages.append(page)
 
     def clear(self) -> None:
         self._bag.clear()
-        self.runs = []
+        self.pages = []
 
 
 class Memory:
-    """Remembers for `horizon` microseconds. Past about `max_keys`, the oldest bag of the ring is forgotten early."""
+    """Remembers for `horizon` microseconds. Past about `max_keys` events, it forgets the ring's oldest bag early."""
 
     def __init__(self, recent: Bag, ring: Sequence[Bag], now: int, horizon: int, max_keys: int) -> None:
-        self._recent, self._ring = _Shelf(recent), [_Shelf(bag) for bag in ring]
+        self._recent, self._ring = _PagedBag(recent), [_PagedBag(bag) for bag in ring]
         self._horizon, self._max_keys = horizon, max_keys
-        shelves = [*self._ring, self._recent]
-        #: Always after the last run, so that runs have one order even when windows come out of theirs.
-        self.now = int(max(now, *(shelf.newest + 1 for shelf in shelves)))
-        for shelf in shelves:
-            if shelf.runs and self._expired(shelf.runs[-1]):
-                shelf.clear()
+        bags = [*self._ring, self._recent]
+        #: This is always later than the last page, so that pages stay in order even when windows arrive out of order.
+        self.now = int(max(now, *(bag.newest + 1 for bag in bags)))
+        for bag in bags:
+            if bag.pages and self._expired(bag.pages[-1]):
+                bag.clear()
 
-    def _expired(self, run: Run) -> bool:
-        return self.now - run.newest > self._horizon
+    def _expired(self, page: Page) -> bool:
+        return self.now - page.newest > self._horizon
 
     def worth_writing(self, copies: Copies) -> np.ndarray:
-        """Where a copy is of an event not remembered, or may beat the remembered one. Fastest in order of event."""
+        """For each copy, whether its event is new or it may beat the remembered copy. Sorted input is fastest."""
         worth = np.ones(len(copies.high), bool)
-        for shelf in (*self._ring, self._recent):
-            for run in shelf.runs:
-                if not self._expired(run):
-                    places = np.searchsorted(run.copies.high[:-1], copies.high)
-                    found = np.flatnonzero(run.copies.high[places] == copies.high)
+        for bag in (*self._ring, self._recent):
+            for page in bag.pages:
+                if not self._expired(page):
+                    places = np.searchsorted(page.copies.high[:-1], copies.high)
+                    found = np.flatnonzero(page.copies.high[places] == copies.high)
                     if found.size:
-                        new, old = copies.take(found), run.copies.take(places[found])
+                        new, old = copies.take(found), page.copies.take(places[found])
                         worth[found] &= (new.low != old.low) | may_beat(new, old)
         return worth
 
@@ -120,24 +132,27 @@ class Memory:
         """Remember copies that have been written, one for each event."""
         if not len(copies.high):
             return
-        runs = self._recent.runs
-        large = self._recent.keys >= self._max_keys // _RUNS_IN_CAP
-        seal = bool(runs) and (large or self.now - runs[0].oldest > self._horizon // _RUNS_IN_HORIZON)
-        if seal or len(runs) >= _RECENT_RUNS:
-            merged = _merge(runs)
+        pages = self._recent.pages
+        large = self._recent.keys >= self._max_keys // _PAGES_IN_CAP
+        full = bool(pages) and (large or self.now - pages[0].oldest > self._horizon // _PAGES_IN_HORIZON)
+        if full or len(pages) >= _MOST_RECENT_PAGES:
+            merged = _merge(pages)
             self._recent.clear()
-            (self._shelf_for(merged) if seal else self._recent).add(merged)
-        self._recent.add(Run(copies.take(np.argsort(copies.high, kind="stable")), self.now, self.now))
+            (self._ring_bag_for(merged) if full else self._recent).add(merged)
+        self._recent.add(Page(copies.take(np.argsort(copies.high, kind="stable")), self.now, self.now))
 
-    def _shelf_for(self, run: Run) -> _Shelf:
-        """Each bag takes so long a stretch of time that, unless the cap is near, it has expired by its next turn."""
-        latest = max(self._ring, key=lambda shelf: shelf.newest)
+    def _ring_bag_for(self, page: Page) -> _PagedBag:
+        """The bag that is being filled, or else the oldest, emptied.
+
+        Each bag is filled for so long that it has expired by its next turn, unless `max_keys` made the turns shorter.
+        """
+        latest = max(self._ring, key=lambda bag: bag.newest)
         if (
-            latest.runs
-            and latest.keys + len(run) <= self._max_keys // len(self._ring)
-            and run.newest - latest.runs[0].newest <= self._horizon / (len(self._ring) - 1)
+            latest.pages
+            and latest.keys + len(page) <= self._max_keys // len(self._ring)
+            and page.newest - latest.pages[0].newest <= self._horizon / (len(self._ring) - 1)
         ):
             return latest
-        oldest = min(self._ring, key=lambda shelf: shelf.newest)
+        oldest = min(self._ring, key=lambda bag: bag.newest)
         oldest.clear()
         return oldest

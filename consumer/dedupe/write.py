@@ -1,4 +1,4 @@
-"""Writing the winners among some rows."""
+"""Writing the best copy of each event among some rows, and remembering it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,22 +9,22 @@ import pyarrow as pa
 from headrace.consumer.dedupe.copies import rank, starts_event, summarize
 from headrace.consumer.dedupe.memory import Memory
 
-#: Writes rows, all but those it returns: {index: why it was refused}.
+#: A function that writes rows, and returns the reason for each that was refused, by its index.
 Append = Callable[[pa.Table], dict[int, str]]
 
 
 @dataclass
 class Written:
     count: int = 0
-    #: {index among the given rows: reason}
+    #: The reason for each refused row, by its index among the given rows.
     refused: dict[int, str] = field(default_factory=dict)
 
 
 def write_winners(rows: pa.Table, keep: str | None, memory: Memory, append: Append) -> Written:
-    """Append each event's best row unless a better one is remembered. A refused row gives way to its runner-up."""
+    """Append each event's best row unless a better one is remembered. If it is refused, try the next best."""
     copies = summarize(rows, keep)
     order = rank(rows, copies, keep)
-    # From here on, a number is a place in `order`.
+    # From here on, a "place" is an index into `order`, and so into the sorted `copies`.
     copies = copies.take(order)
     starts = starts_event(copies)
     done = np.zeros(len(order), bool)

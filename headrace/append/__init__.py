@@ -1,6 +1,7 @@
-"""Appending Arrow rows to a table's default stream, and telling a bad row from a bad day.
+"""Appending Arrow rows to a table's default stream, with the Storage Write API.
 
-A row is refused only when the fault is its own. An error about the table or its schema is an outage.
+When an append is refused, the cause may be one row or the whole table. A row is given up only when the fault is its
+own. An error about the table or its schema is treated as an outage, and waited out.
 """
 
 import logging
@@ -12,16 +13,16 @@ import pyarrow as pa
 from google.cloud.bigquery_storage_v1.services.big_query_write.transports import BigQueryWriteGrpcTransport
 
 from headrace import channels
-from headrace.append.stream import Refusal, Stream, connect, fixes
+from headrace.append.call import AppendCall, Refusal, connect, fixes
 from headrace.backoff import retry
 from headrace.errors import ServiceError
 from headrace.messages import row_bytes, split
 from headrace.schema import unmarked
 from headrace.target import Target
 
-#: Leaves room for Arrow's framing within 10 MB, the lower of the limits that BigQuery has documented.
+#: This leaves room for Arrow's framing within 10 MB, the lower of the limits that BigQuery has documented.
 REQUEST_BYTES = 9_500_000
-#: This many rows refused one after another put the table in doubt.
+#: When this many rows are refused in a row, we check whether the table is at fault.
 SUSPICIOUS_ROWS = 10
 
 log = logging.getLogger(__name__)
@@ -40,13 +41,13 @@ def _appender(target: Target, table: str) -> "Appender":
 
 
 class Appender:
-    """At least once: a reply that is lost repeats its rows. Each concurrent call has a stream of its own."""
+    """Writes each row at least once: if a reply is lost, its rows are sent again. Threads may share an appender."""
 
     def __init__(self, target: Target, table: str) -> None:
         self._target = target
         self._table = table
         self._connection = channels.Connection(target.grpc_address, connect)
-        self._idle: list[Stream] = []
+        self._idle: list[AppendCall] = []
         self._last_written: pa.Table | None = None
 
     def append(self, rows: pa.Table) -> dict[int, str]:
@@ -68,16 +69,20 @@ class Appender:
         unwritten = np.ones(len(rows), bool)
 
         def attempt() -> dict[int, str]:
-            refused, streak = self._sift(rows, unwritten)
+            refused, streak = self._write_good_rows(rows, unwritten)
             if streak >= min(SUSPICIOUS_ROWS, len(rows)):
                 self._check_table(rows, refused)
-            # Asking twice keeps a fault that passed while we were sifting from being blamed on a row.
-            return self._sift(rows, unwritten)[0] if refused else {}
+            # The refused rows get a second try, so that a fault which has since cleared is not blamed on them.
+            return self._write_good_rows(rows, unwritten)[0] if refused else {}
 
         return retry("append", attempt, self._target.patience_seconds)
 
-    def _sift(self, rows: pa.Table, unwritten: np.ndarray) -> tuple[dict[int, str], int]:
-        """Write what can be, clearing `unwritten`. Returns the refused, and how many followed the last success."""
+    def _write_good_rows(self, rows: pa.Table, unwritten: np.ndarray) -> tuple[dict[int, str], int]:
+        """Write the `unwritten` rows that the table will take, and mark them as written.
+
+        A refused request is sent again without the rows that the server named, or in halves if it named none. This
+        returns the reason for each refused row, and how many rows were refused since the last successful request.
+        """
         refused: dict[int, str] = {}
         parts, streak, probed = [np.flatnonzero(unwritten)], 0, False
         while parts:
@@ -99,15 +104,19 @@ class Appender:
         return refused, streak
 
     def _check_request(self, rows: pa.Table, refusal: Refusal) -> None:
-        """An error that a request with no rows gets too is no row's fault."""
+        """Raise if a request with no rows is refused in the same way, since then no row is at fault."""
         if self._send(rows.slice(0, 0)) == refusal:
             raise ServiceError(f"{self._table} refuses any append: {refusal.message}", transient=True)
 
     def _check_table(self, rows: pa.Table, refused: dict[int, str]) -> None:
-        """Repeat a row that the table has taken before; the view hides the copy. Lacking one, go by the numbers."""
-        witness = self._last_written
-        if witness is not None and witness.schema == rows.schema:
-            broken = self._send(witness) is not None
+        """Raise if the table refuses everything.
+
+        The test is to send again a row that it has taken before; the view hides the copy. If there is no such row, the
+        table is blamed when many rows were all refused for the same reason.
+        """
+        known_good = self._last_written
+        if known_good is not None and known_good.schema == rows.schema:
+            broken = self._send(known_good) is not None
         else:
             broken = len(refused) >= SUSPICIOUS_ROWS and len(set(refused.values())) == 1
         if broken:
@@ -124,21 +133,21 @@ class Appender:
         return refusal
 
     def _send_once(self, rows: pa.Table, transport: BigQueryWriteGrpcTransport) -> Refusal | None:
-        stream = self._stream(transport, rows.schema)
+        call = self._open_call(transport, rows.schema)
         try:
-            refusal = stream.send(rows)
+            refusal = call.send(rows)
         except BaseException:
-            stream.close()
+            call.close()
             raise
-        self._idle.append(stream)
+        self._idle.append(call)
         return refusal
 
-    def _stream(self, transport: BigQueryWriteGrpcTransport, schema: pa.Schema) -> Stream:
+    def _open_call(self, transport: BigQueryWriteGrpcTransport, schema: pa.Schema) -> AppendCall:
         while True:
             try:
-                stream = self._idle.pop()
+                call = self._idle.pop()
             except IndexError:
-                return Stream(transport, self._target, self._table, schema)
-            if stream.serves(transport, schema):
-                return stream
-            stream.close()
+                return AppendCall(transport, self._target, self._table, schema)
+            if call.serves(transport, schema):
+                return call
+            call.close()

@@ -14,10 +14,10 @@ from headrace.target import Target, gcp_settings
 
 log = logging.getLogger(__name__)
 
-#: The Dockerfile's.
+#: The version of Python in the Dockerfile.
 IMAGE_PYTHON = "3.11"
 
-#: Options that would start a second reader of the subscription, or something other than the job that was asked for.
+#: These options would start a second reader of the subscription, or something other than the job that was asked for.
 _RESERVED = {
     "runner": "it is always Dataflow",
     "project": "set gcp.project",
@@ -67,7 +67,7 @@ def dataflow_options(
 
 
 def _warn_about_workers(account: str | None) -> None:
-    """Dataflow shows a streaming job as running even while either of these fails all its work."""
+    """Warn of two mistakes that make all of a job's work fail while Dataflow still shows it as running."""
     if not account:
         log.warning(
             "gcp.service_account is not set, so the workers use the project's default account, to which Terraform "

@@ -1,4 +1,4 @@
-"""Whole requests over the transport of Google's Pub/Sub client."""
+"""Publishing and pulling whole batches. It uses only the transport of Google's client, which is much faster."""
 
 import os
 import time
@@ -39,14 +39,14 @@ CLOUD_REQUESTS_IN_FLIGHT = 8
 class Pulled:
     messages: pa.Table
     ack_ids: list[str]
-    #: Waiting and leased, these messages included. Only Headrace's local broker tells.
+    #: How many messages are waiting or leased, including these. Only Headrace's local broker reports it.
     unacknowledged: int | None
     #: How long the server took, leaving out any attempts that failed.
     waited_seconds: float
 
 
 class _Transport:
-    """Google's stubs, and on the same channel two that leave the serialising to us."""
+    """Google's stubs, and two more on the same channel that let us write publishes and read pulls as raw bytes."""
 
     def __init__(self, address: str | None) -> None:
         if address:
@@ -62,7 +62,7 @@ class _Transport:
 
 
 class PubSub:
-    """Thread-safe. Every call is retried for as long as the target's patience lasts."""
+    """Threads may share it. Every call is retried for as long as the target's patience lasts."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -78,13 +78,13 @@ class PubSub:
                 call.result()
 
         requests = publish_requests(topic, batch)
-        # Nearby there is no latency to hide, and one at a time keeps a file's order, which `keep: first` shows.
+        # A local broker gets one request at a time, which keeps a file's order. That order matters to `keep: first`.
         at_once = CLOUD_REQUESTS_IN_FLIGHT if self._in_cloud() else 1
         for start in range(0, len(requests), at_once):
             self._call(f"Publishing to {topic}", "publisher", partial(send, requests[start : start + at_once]))
 
     def pull(self, subscription: str, timeout_seconds: float) -> Pulled:
-        """Up to a request's worth of messages, as soon as there are any; none after `timeout_seconds` or more."""
+        """Return messages as soon as there are any. If none come, return nothing after at least `timeout_seconds`."""
         request = types.PullRequest(subscription=subscription, max_messages=limits.REQUEST_MESSAGES)
         metadata = [to_grpc_metadata({"subscription": subscription}), (WAIT_KEY, f"{timeout_seconds:f}")]
         shortest = SHORTEST_CLOUD_PULL_SECONDS if self._in_cloud() else SHORTEST_PULL_SECONDS
@@ -147,7 +147,7 @@ class PubSub:
         self._call(f"Setting up {topic}", "editor", ensure)
 
     def ensure_subscription(self, subscription: str, topic: str, seekable_seconds: int | None = None) -> None:
-        """With `seekable_seconds` it keeps acknowledged messages too, for a topic that may keep none."""
+        """With `seekable_seconds`, the subscription also keeps acknowledged messages, in case the topic does not."""
         wanted = types.Subscription(name=subscription, topic=topic, ack_deadline_seconds=ACK_DEADLINE_SECONDS)
         if self._in_cloud():
             wanted.expiration_policy = types.ExpirationPolicy()  # With no time to live, it never expires.
@@ -193,7 +193,7 @@ def _options(timeout_seconds: float = CALL_SECONDS, **routing: str) -> dict[str,
 
 
 def _get_or_create(get: Callable[[], T], create: Callable[[], T]) -> T:
-    """Look first: an account may be allowed to see what it may not create."""
+    """This tries `get` first, because an account may be allowed to see what it may not create."""
     for call, expected in (get, Code.NOT_FOUND), (create, Code.ALREADY_EXISTS):
         try:
             return call()

@@ -51,14 +51,14 @@ class Leases:
         return list(itertools.chain.from_iterable(self._held.get(token, ()) for token in tokens))
 
     def _extend(self) -> None:
-        """Only what was already held at the last turn: most messages are acknowledged long before they need it."""
+        """Extend only leases that were already held the last time. Most messages are acknowledged before that."""
         held: set[int] = set()
         while not self._leaving.wait(EXTEND_EVERY_SECONDS):
             earlier, held = held, set(self._held.copy())
             self._set_deadlines(earlier, ACK_DEADLINE_SECONDS)
 
     def _set_deadlines(self, tokens: Iterable[int], seconds: int) -> None:
-        """One try only: the worst that follows is a redelivery, and an outage must not hold up a shutdown."""
+        """This tries only once. A failure costs no more than a redelivery, and an outage must not delay a shutdown."""
         ack_ids = self._ack_ids(tokens)
         try:
             self._pubsub.modify_deadline(self._subscription, ack_ids, seconds, patience_seconds=0)

@@ -1,4 +1,4 @@
-"""Reading a PullResponse as columns. Only a column that some message left out is read message by message."""
+"""Reading a PullResponse straight into columns. If some messages lack a field, that field is read one by one."""
 
 import json
 from typing import Any
@@ -41,5 +41,5 @@ def read_reply(reply: bytes) -> tuple[pa.Table, list[str]]:
 
 
 def _as_json(attributes: Any) -> str:
-    """Sorted, because a protobuf map has no order and a redelivery must read the same."""
+    """The keys are sorted, because a protobuf map has no order and a redelivery must give the same text."""
     return json.dumps(dict(attributes), ensure_ascii=False, sort_keys=True)

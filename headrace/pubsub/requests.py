@@ -11,9 +11,9 @@ from headrace import limits, messages
 from headrace.errors import UsageError
 from headrace.pubsub.wire import field, field_header, fields
 
-#: Well under the limit, so that a request gets through a slow link in time. A larger message goes alone.
+#: This is well under the limit, so that a slow link carries a request in time. A larger message goes alone.
 USUAL_REQUEST_BYTES = 1_000_000
-# Room in an acknowledgement request for the subscription's name and the deadline.
+#: This leaves room in an acknowledgement request for the subscription's name and the deadline.
 _ACK_OVERHEAD_BYTES = 1_000
 
 
@@ -56,7 +56,7 @@ def fits(data: bytes, attributes: Mapping[str, str], topic: str) -> bool:
 
 
 def publish_requests(topic: str, batch: pa.Table) -> list[bytes]:
-    """Serialised PublishRequests for the whole batch, in order. One unfit message refuses them all."""
+    """Serialised PublishRequests for the whole batch, in order. If one message cannot be sent, raise Unfit."""
     data, texts = batch["data"].to_pylist(), batch["attributes"].to_pylist()
     distinct = {text: json.loads(text or "{}") for text in set(texts)}
     refused = {text for text, attributes in distinct.items() if attribute_problem(attributes)}

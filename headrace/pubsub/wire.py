@@ -6,7 +6,8 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-#: gRPC metadata between Headrace's client and its local broker. Other servers ignore the first and omit the second.
+#: With these keys of gRPC metadata, our client tells the local broker how long a pull may wait, and the broker tells it
+#: how many messages are left. Other servers ignore the first and omit the second.
 WAIT_KEY = "headrace-wait-seconds"
 UNACKNOWLEDGED_KEY = "headrace-unacknowledged"
 
@@ -35,9 +36,10 @@ def fields(number: int, values: Iterable[bytes]) -> list[bytes]:
 def merging_class(layout: dict[str, Any]) -> Any:
     """A message class that parses a list of messages into a list for each of their fields.
 
-    Protobuf merges the occurrences of a singular message field, appending their repeated fields. So here every
-    message field is singular and every other repeated. `layout` gives fields in order of number, each as a type or
-    a nested layout. A value that is empty or zero is not sent at all, which leaves its list short.
+    When a singular message field occurs several times, protobuf merges the occurrences and joins their repeated fields.
+    So this class declares every message field as singular and every other field as repeated. `layout` gives the fields
+    in order of number, each as a type or a nested layout. A value that is empty or zero is not sent at all, so its list
+    comes out shorter than the others.
     """
 
     def describe(message: Any, members: dict[str, Any]) -> None:

@@ -13,9 +13,9 @@ class Store(Protocol):
         """The path or gs:// address, for people and for the warehouse."""
 
     def create(self, name: str, content: bytes | Path) -> bool:
-        """Store bytes or a file, whole and durably. False, changing nothing, if the name is taken.
+        """Store bytes or a file, whole and durably. If the name is taken, change nothing and return False.
 
-        A retry can find its own first attempt: where it matters who won, read the object back.
+        A retry may find the object that its own first attempt stored. Where it matters who wrote it, read it back.
         """
 
     def open(self, name: str) -> BinaryIO:

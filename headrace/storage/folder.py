@@ -30,7 +30,8 @@ def _make_folder(folder: Path) -> None:
 
 
 class FolderStore:
-    #: Objects are written here, then linked into place. What a killed process leaves is named by its start time.
+    #: An object is written in this folder and then linked into place, so that no reader sees half of it. A draft's name
+    #: holds the time, which lets `tidy` remove the drafts of a killed process.
     DRAFTS = "drafts"
 
     def __init__(self, root: Path, patience_seconds: float) -> None:
@@ -87,7 +88,7 @@ class FolderStore:
     def delete(self, name: str) -> None:
         path = self._root / name
         self._call("delete", name, lambda: path.unlink(missing_ok=True))
-        # Other folders stay: a writer may be about to use one.
+        # Empty folders are removed only under staging/. Elsewhere a writer may be about to use one.
         if name.startswith("staging/"):
             with suppress(OSError):
                 for folder in path.parents[: name.count("/") - 1]:

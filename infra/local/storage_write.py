@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SERVICE = "google.cloud.bigquery.storage.v1.BigQueryWrite"
 REQUEST_BYTES = 20_000_000
-#: Like BigQuery's, the list of row errors may be incomplete.
+#: A reply names at most this many bad rows. BigQuery's list may be incomplete too.
 ROW_ERRORS = 1_000
 #: A status travels in a header, and a client drops one that is too long.
 DETAILS_CHARACTERS = 500
@@ -127,7 +127,7 @@ def _judge(rows: pa.RecordBatch, schema: pa.Schema) -> Any:
 def _record_faults(
     records: pa.StructArray, stored: Iterable[pa.Field], rows: np.ndarray, prefix: str
 ) -> Iterator[tuple[int, str]]:
-    """(row, fault) for each bad value. `rows` gives the row that each record belongs to."""
+    """Yield the row's index and the fault for each bad value. `rows` gives the row that each record belongs to."""
     if records.null_count:
         records, rows = records.drop_null(), rows[records.is_valid().to_numpy(zero_copy_only=False)]
     columns = _by_name(stored)

@@ -9,7 +9,7 @@ import pytest
 from google.cloud.bigquery_storage_v1 import types
 
 from headrace import backoff
-from headrace.append import REQUEST_BYTES, appender, stream
+from headrace.append import REQUEST_BYTES, appender, call
 from headrace.errors import ServiceError
 from headrace.schema import JSON_MARK
 from tests.faults.proxy import Abort, AppendResponse, Code, error_reply, fail, in_turn, lose_reply
@@ -162,7 +162,7 @@ def test_a_stalled_append_is_cut_off_and_sent_again(target, tables, proxy, monke
             time.sleep(0.02)
         raise Abort()
 
-    monkeypatch.setattr(stream, "STALL_SECONDS", 1)
+    monkeypatch.setattr(call, "STALL_SECONDS", 1)
     proxy.fault = in_turn(stall)
     assert appender(replace(target, patience_seconds=backoff.FOREVER), "events").append(rows([1])) == {}
     assert set(tables.ids()) == {1} and "no answer in 1 s" in caplog.text

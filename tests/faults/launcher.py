@@ -70,9 +70,9 @@ def die_before_acknowledging():
 
 
 def hasten_stalls():
-    from headrace.append import stream
+    from headrace.append import call
 
-    stream.STALL_SECONDS = 2.0
+    call.STALL_SECONDS = 2.0
 
 
 def shrink_rounds():

@@ -1,4 +1,4 @@
-"""One open AppendRows call on a table's default stream, one request at a time."""
+"""An open AppendRows call on a table's default stream. It sends one request at a time and waits for the answer."""
 
 import re
 from dataclasses import dataclass, field
@@ -24,10 +24,10 @@ _ABOUT_THE_SCHEMA = re.compile(r"input schema has more fields|(the )?\w+ field m
 
 @dataclass(frozen=True)
 class Refusal:
-    """An INVALID_ARGUMENT that may be some rows' fault. None of the request's rows was written."""
+    """An INVALID_ARGUMENT that some of the rows may have caused. None of the request's rows was written."""
 
     message: str
-    #: The rows it names, which may be none or only some of the bad ones.
+    #: The reason for each row that the server names, by index. It may name none of the bad rows, or only some.
     rows: dict[int, str] = field(default_factory=dict)
 
 
@@ -47,7 +47,7 @@ def fixes(target: Target) -> dict[Code, str]:
 
 
 class _Failed(grpc.RpcError):
-    """A failure that gRPC did not raise itself, in the form of one that it did."""
+    """A failure that we found ourselves, made to look like gRPC's so that callers handle both alike."""
 
     def __init__(self, code: Code, details: str) -> None:
         self._code = code
@@ -60,19 +60,21 @@ class _Failed(grpc.RpcError):
         return self._details
 
 
-class Stream:
+class AppendCall:
+    """Only the first request names the table and carries the schema, so a call serves rows of one schema."""
+
     def __init__(self, transport: BigQueryWriteGrpcTransport, target: Target, table: str, schema: pa.Schema) -> None:
         self._transport = transport
         self._schema = schema
         self._name = f"projects/{target.project}/datasets/{target.dataset}/tables/{table}/streams/_default"
-        self._introduced = self._closed = False
+        self._schema_sent = self._closed = False
         self._requests: SimpleQueue[types.AppendRowsRequest | None] = SimpleQueue()
         append_rows: Any = transport.append_rows
         routing = to_grpc_metadata({"write_stream": self._name})
         self._call = append_rows(iter(self._requests.get, None), metadata=[routing])
 
     def serves(self, transport: BigQueryWriteGrpcTransport, schema: pa.Schema) -> bool:
-        """False too once the server has hung up, as it does on an idle stream."""
+        """Whether this call can take such rows. It cannot once the server has hung up, as it does on an idle call."""
         return transport is self._transport and schema == self._schema and not self._closed and self._call.is_active()
 
     def close(self) -> None:
@@ -81,7 +83,7 @@ class Stream:
         self._call.cancel()
 
     def send(self, rows: pa.Table) -> Refusal | None:
-        """None if the rows were written. A failure that is no row's fault raises grpc.RpcError."""
+        """Return None if the rows were written. A failure that no row can have caused raises grpc.RpcError."""
         try:
             response = self._exchange(self._request(rows))
         except grpc.RpcError as error:
@@ -102,14 +104,14 @@ class Stream:
         batch = pa.concat_batches(rows.to_batches()) if len(rows) else pa.RecordBatch.from_pylist([], self._schema)
         request = types.AppendRowsRequest.pb()()
         request.arrow_rows.rows.serialized_record_batch = batch.serialize().to_pybytes()
-        if not self._introduced:
+        if not self._schema_sent:
             request.write_stream = self._name
             request.arrow_rows.writer_schema.serialized_schema = self._schema.serialize().to_pybytes()
-            self._introduced = True
+            self._schema_sent = True
         return types.AppendRowsRequest.wrap(request)
 
     def _exchange(self, request: types.AppendRowsRequest) -> Any:
-        """A deadline would cover the whole call, so a timer bounds each answer."""
+        """Send and wait. gRPC's deadline would cover the call's whole life, so a timer bounds each answer instead."""
         watchdog = Timer(STALL_SECONDS, self.close)
         watchdog.daemon = True
         watchdog.start()
@@ -127,7 +129,7 @@ class Stream:
 
 
 def _about_the_table(status: Any) -> bool:
-    """Every StorageError code is about the table, its schema, its key or the stream."""
+    """No StorageError code is about rows: each is about the table, its schema, its encryption key or the stream."""
     detail = types.StorageError.pb()()
     coded = any(packed.Unpack(detail) and detail.code for packed in status.details)
     return coded or bool(_ABOUT_THE_SCHEMA.match(status.message))
