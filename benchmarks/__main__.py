@@ -19,9 +19,9 @@ from benchmarks import ageing, events, latency, peers
 from benchmarks.events import DAY, Answer
 from benchmarks.rig import HEADINGS, ROOT, Measured, Rig, rig, verify
 from headrace.decode import Decoder
-from headrace.job import Job
 from headrace.messages import BATCH_MESSAGES, SCHEMA
 from headrace.spec import parse_spec
+from headrace.startup import prepare
 
 MILLION = 1_000_000
 _files = tempfile.TemporaryDirectory(prefix="headrace-bench-")
@@ -127,7 +127,7 @@ def _messages(lines: list[bytes], first_id: int = 0) -> pa.Table:
 
 def _archive(bench: Rig, count: int) -> None:
     """File the sample as the consumer would."""
-    job = Job.start(bench.spec, bench.target)
+    job = prepare(bench.spec, bench.target)
     with sample(count)[0].open("rb") as file:
         for first in range(0, count, BATCH_MESSAGES):
             batch = _messages([line[:-1] for line in islice(file, BATCH_MESSAGES)], first)
@@ -182,7 +182,7 @@ def days() -> Iterator[str]:
         _archive(bench, MILLION)
         replayed(bench, MILLION, "replay, first time")
         alone = replayed(bench, MILLION, "replay, 1 day archived")
-        job, batch = Job.start(bench.spec, bench.target), _messages([b"{}"] * 364)
+        job, batch = prepare(bench.spec, bench.target), _messages([b"{}"] * 364)
         others = pa.array([date.fromisoformat(DAY) + timedelta(days=n) for n in range(1, 365)])
         for _ in range(20):
             job.archive.write(batch, others, np.ones(364, bool))

@@ -14,7 +14,7 @@ IMPORTS = {
     "publish": ["headrace.producer.sending"],
     "consume": ["headrace.consumer.local_runner.run"],
     "load": ["headrace.replay.load.loader", "headrace.replay.stage.pipeline", "headrace.warehouse.local"],
-    "replay": ["headrace.replay.replaying", "headrace.replay.stage.pipeline", "headrace.warehouse.local"],
+    "replay": ["headrace.replay.choosing", "headrace.replay.stage.pipeline", "headrace.warehouse.local"],
 }
 
 

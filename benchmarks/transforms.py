@@ -28,6 +28,7 @@ from headrace.consumer.dataflow.graph import carry_singles
 from headrace.job import Job
 from headrace.messages import SCHEMA
 from headrace.spec import load_spec
+from headrace.startup import prepare
 from headrace.target import Target
 
 EVENTS_A_SECOND = 10_000
@@ -113,7 +114,7 @@ def feed(_: bytes) -> list[TimestampedValue]:
 
 def main(which: str, path: str, count: str) -> None:
     spec = load_spec("pipeline.yaml")
-    job = Job.start(spec, Target.of(spec))
+    job = prepare(spec, Target.of(spec))
     messages.extend(prepared(path, int(count)))
 
     def work() -> dict:

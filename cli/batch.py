@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from datetime import date, timedelta
+from datetime import date
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from headrace import limits
+from headrace.api.results import DayResult, LoadError
+from headrace.cli import runs
 from headrace.cli.options import (
     DEFAULT_SPEC,
+    HELD,
     DelimiterOption,
     EncodingOption,
     JsonOption,
@@ -19,15 +20,10 @@ from headrace.cli.options import (
     RecordsOption,
     SpecOption,
     TargetOption,
-    open_target,
+    open_pipeline,
 )
-from headrace.errors import UsageError
-
-if TYPE_CHECKING:
-    from headrace.replay.runs import Run
-    from headrace.replay.stage.runner import Runner
-
-HELD = 3
+from headrace.cli.output import note, print_json, say
+from headrace.cli.signals import stop_on_signal
 
 
 class Where(StrEnum):
@@ -53,27 +49,9 @@ BeamOptions = Annotated[
 ]
 
 
-def _runner(where: Where, kind: Kind, beam_options: list[str] | None) -> Runner:
-    from headrace.replay.stage.runner import Runner
-
-    if where == Where.dataflow and kind != Kind.gcp:
-        raise UsageError("Dataflow cannot reach the local services. Add --target gcp.")
-    return Runner(where == Where.dataflow, tuple(beam_options or ()))
-
-
-def _exit_if_held(runs: list[Run]) -> None:
-    if any(run.status == "held" for run in runs):
+def _exit_if_held(days: list[DayResult]) -> None:
+    if any(day.status == "held" for day in days):
         raise typer.Exit(HELD)
-
-
-def _range(first: date, last: date) -> list[date]:
-    if last < first:
-        raise UsageError(f"--to {last} is before --date {first}. Swap them.")
-    if (last - first).days >= limits.DAYS_PER_REPLAY:
-        raise UsageError(
-            f"That is over the limit of {limits.DAYS_PER_REPLAY:,} days. Use --all for every archived day."
-        )
-    return [first + timedelta(days=offset) for offset in range((last - first).days + 1)]
 
 
 def replay(
@@ -85,6 +63,9 @@ def replay(
     every: Annotated[bool, typer.Option("--all", help="Every day; applies a changed key, time or type.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,
     force: ForceOption = False,
+    withdraw: Annotated[
+        bool, typer.Option("--withdraw-replacement", help="First undo a `load --replace` that has not published.")
+    ] = False,
     where: RunnerOption = Where.local,
     beam_options: BeamOptions = None,
     spec_path: SpecOption = DEFAULT_SPEC,
@@ -92,24 +73,24 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Rebuild days from the raw archive, and publish each one whose checks pass."""
-    if [first is not None, pending, every].count(True) != 1 or (last and not first):
-        raise UsageError("Choose the days in one way: --date D [--to D], --pending or --all.")
-    days = _range(first, last or first) if first else None
-
-    from headrace.cli import runs as printing
-    from headrace.cli.output import note
-    from headrace.job import Job
-    from headrace.replay import replaying
-    from headrace.replay.rebuild.days import Rebuild
-
-    spec, target = open_target(spec_path, kind)
-    runner = _runner(where, kind, beam_options)
-    job, catalog = Job.inspect(spec, target)
-    which = days or (replaying.PENDING if pending else replaying.ALL)
-    runs = printing.print_runs(spec, replaying.replay(Rebuild(job, runner, force, dry_run), catalog, which), as_json)
-    if not runs:
+    pipeline = open_pipeline(spec_path, kind)
+    days = pipeline.replay(
+        first,
+        last,
+        pending=pending,
+        all=every,
+        dry_run=dry_run,
+        force=force,
+        withdraw_replacement=withdraw,
+        runner=where.value,
+        beam_options=beam_options or (),
+        on_day=runs.day_printer(pipeline, as_json),
+    )
+    if as_json:
+        runs.print_days_as_json(days)
+    if not days:
         note("No day needs rebuilding.")
-    _exit_if_held(runs)
+    _exit_if_held(days)
 
 
 def load(
@@ -132,37 +113,32 @@ def load(
     as_json: JsonOption = False,
 ) -> None:
     """Put files into the archive without Pub/Sub, then rebuild the days they touch."""
-    if run_id is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,200}", run_id):
-        raise UsageError(f"--run-id takes up to 200 letters, digits, _ and -; got {run_id!r}.")
-    if watch and len(paths) != 1:
-        raise UsageError("--watch takes one folder.")
-
-    from headrace import files
-    from headrace.cli import runs as printing
-    from headrace.job import Job
-    from headrace.replay import refiling
-    from headrace.replay.load import watch as watching
-    from headrace.replay.load.loader import Loading
-    from headrace.replay.rebuild.days import Rebuild
-    from headrace.timed_names import timed_name
-
-    runner, options = _runner(where, kind, beam_options), files.ReadOptions(records, delimiter, encoding)
-
-    def start() -> Loading:
-        job = Job.start(*open_target(spec_path, kind))
-        refiling.gather_strays(job)
-        name = f"{run_id}_{timed_name()}" if run_id else timed_name()
-        return Loading(Rebuild(job, runner, force, name=name), options, day, replace)
-
-    loading = start()
-    spec = loading.rebuild.job.spec
-    if watch:
-        printing.print_runs(spec, watching.watch(paths[0], settle_seconds, start), as_json)
-        return
-    runs = printing.print_runs(spec, loading.files(files.expand(paths)), as_json)
-    if loading.problems:
-        raise UsageError("\n".join(loading.problems))
-    _exit_if_held(runs)
+    pipeline = open_pipeline(spec_path, kind)
+    try:
+        days = pipeline.load(
+            paths,
+            date=day,
+            replace=replace,
+            force=force,
+            run_id=run_id,
+            watch=watch,
+            settle_seconds=settle_seconds,
+            stop=stop_on_signal() if watch else None,
+            records=records,
+            delimiter=delimiter,
+            encoding=encoding,
+            runner=where.value,
+            beam_options=beam_options or (),
+            on_day=runs.day_printer(pipeline, as_json),
+        )
+    except LoadError as error:
+        if as_json:
+            runs.print_days_as_json(error.days)
+        raise
+    if as_json:
+        runs.print_days_as_json(days)
+    if not watch:
+        _exit_if_held(days)
 
 
 def audit(
@@ -174,26 +150,16 @@ def audit(
     as_json: JsonOption = False,
 ) -> None:
     """Compare a day's archive with the view, event by event."""
-    from headrace.cli import runs as printing
-    from headrace.job import Job
-    from headrace.replay import audit as auditing
-    from headrace.replay import replaying
-
-    spec, target = open_target(spec_path, kind)
-    job, catalog = Job.inspect(spec, target)
-    replaying.require_applied(job, catalog)
-    result = auditing.audit(job, catalog, day, _runner(where, kind, beam_options))
-    if not printing.print_audit(spec, result, as_json):
+    pipeline = open_pipeline(spec_path, kind)
+    result = pipeline.audit(day, runner=where.value, beam_options=beam_options or ())
+    runs.print_audit(pipeline, result, as_json)
+    if not result.adds_up:
         raise typer.Exit(HELD)
 
 
 def tidy(spec_path: SpecOption = DEFAULT_SPEC, kind: TargetOption = Kind.local, as_json: JsonOption = False) -> None:
     """Merge small archive objects, and drop old live rows and finished candidates."""
-    from headrace.cli.output import print_json, say
-    from headrace.job import Job
-    from headrace.replay import tidy as housekeeping
-
-    done = housekeeping.tidy(Job.start(*open_target(spec_path, kind)))
+    done = vars(open_pipeline(spec_path, kind).tidy())
     if as_json:
         print_json(done)
     else:

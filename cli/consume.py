@@ -1,16 +1,12 @@
 """`consume`."""
 
-import logging
-import os
-import signal
-import threading
 from typing import Annotated
 
 import typer
 
-from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_target
-
-log = logging.getLogger(__name__)
+from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.output import print_json
+from headrace.cli.signals import drain_on_signal
 
 
 def consume(
@@ -32,34 +28,13 @@ def consume(
     as_json: JsonOption = False,
 ) -> None:
     """Stream messages into the archive and the warehouse. Ctrl-C or SIGTERM drains and stops."""
-    stop = _stop_on_signal()
-    spec, target = open_target(spec_path, kind)
-
-    from headrace.cli.output import print_json
-    from headrace.consumer.local_runner.counts import Counts
-    from headrace.consumer.local_runner.idle import Idleness
-    from headrace.consumer.local_runner.run import run
-
-    counts = Counts(spec.name)
-    if metrics_port is not None:
-        counts.serve(metrics_address, metrics_port)
-    run(spec, target, counts, stop, Idleness(idle_seconds) if until_idle or idle_seconds is not None else None)
+    stop = drain_on_signal()
+    counts = open_pipeline(spec_path, kind).consume(
+        until_idle=until_idle,
+        idle_seconds=idle_seconds,
+        stop=stop,
+        metrics_port=metrics_port,
+        metrics_address=metrics_address,
+    )
     if as_json:
-        print_json(counts.now())
-
-
-def _stop_on_signal() -> threading.Event:
-    stop, signalled = threading.Event(), False
-
-    def handle(*_: object) -> None:
-        nonlocal signalled
-        if signalled:
-            log.error("Stopped without draining. What was not acknowledged will be delivered again.")
-            os._exit(1)
-        signalled = True
-        log.info("Draining. Signal again to exit at once.")
-        stop.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)
-    return stop
+        print_json(vars(counts))

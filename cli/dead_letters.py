@@ -1,10 +1,16 @@
 """`headrace dead-letters`."""
 
-from typing import Annotated
+from collections import defaultdict
+from typing import Annotated, Any
 
 import typer
 
-from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_target
+from headrace.api.results import DeadLetter
+from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.output import note, print_json, print_table, say
+from headrace.errors import HeadraceError
+
+EXAMPLE_BYTES = 100
 
 app = typer.Typer(help="Show rejected messages, or send them again.", no_args_is_help=True)
 
@@ -22,22 +28,39 @@ def list_letters(
     as_json: JsonOption = False,
 ) -> None:
     """Show the dead letters, grouped by reason, without consuming them."""
-    from headrace.cli.output import note, print_json, print_table, say
-    from headrace.dead_letters import listing
-
-    _, target = open_target(spec_path, kind)
-    letters, complete = listing.collect(target, reason, limit, whole=as_json)
+    max_bytes = None if as_json else EXAMPLE_BYTES + 1
+    letters = open_pipeline(spec_path, kind).dead_letters(reason, limit=limit, max_bytes=max_bytes)
     if as_json:
-        print_json([listing.entry(letter) for letter in letters])
+        print_json([_as_json(letter) for letter in letters])
     elif letters:
-        print_table(["messages", "reason", "first id", "first message"], listing.summary(letters))
+        print_table(["messages", "reason", "first id", "first message"], _summary(letters))
     else:
         say(f"No dead letter's reason contains {reason!r}." if reason else "No dead letters.")
-    if missing := sum(letter.archived_under is not None for letter in letters):
+    if missing := sum(letter.data is None for letter in letters):
         note(f"The bytes of {missing:,} very large messages were not found in the archive.")
-    if not complete:
-        remedy = "Raise --limit" if len(letters) == limit else "They are large: leave out --json"
-        note(f"Stopped after {len(letters):,} messages; there are more. {remedy}, or choose some with --reason.")
+
+
+def _as_json(letter: DeadLetter) -> dict[str, Any]:
+    if letter.data is None:
+        return vars(letter)
+    text = letter.data.decode(errors="replace")
+    return vars(letter) | {"data": text} | ({} if text.encode() == letter.data else {"data_base64": letter.data})
+
+
+def _summary(letters: list[DeadLetter]) -> list[tuple[int, str, str, str]]:
+    """For each reason, commonest first: its count, and the id and opening of its first message."""
+    from headrace.decode import reason_group  # `--help` does not wait for this.
+
+    groups = defaultdict(list)
+    for letter in letters:
+        groups[reason_group(letter.reason)].append(letter)
+    rows = [(len(group), why, group[0].message_id, _opening(group[0].data or b"")) for why, group in groups.items()]
+    return sorted(rows, key=lambda row: (-row[0], row[1]))
+
+
+def _opening(data: bytes) -> str:
+    text = " ".join(data[:EXAMPLE_BYTES].decode(errors="replace").split())
+    return text + "..." if len(data) > EXAMPLE_BYTES else text
 
 
 @app.command()
@@ -48,14 +71,9 @@ def redrive(
     as_json: JsonOption = False,
 ) -> None:
     """Send the dead letters to the pipeline again. Safe to interrupt and repeat; none is counted twice."""
-    from headrace.cli.output import print_json, say
-    from headrace.consumer.redrive import redrive
-    from headrace.errors import HeadraceError
-
-    _, target = open_target(spec_path, kind)
-    outcome = redrive(target, reason)
+    outcome = open_pipeline(spec_path, kind).redrive(reason)
     if as_json:
-        print_json({"redriven": outcome.redriven, "left": outcome.left})
+        print_json(vars(outcome))
     elif outcome.redriven:
         say(f"Sent {outcome.redriven:,} messages again. Any that are still rejected will return as dead letters.")
         say("If their days are already published, bring those along: headrace replay --pending")

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_target
+from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.output import print_json, say
 
 if TYPE_CHECKING:
-    from headrace.consumer.dataflow.rollout import Outcome
+    from headrace.api.results import Deployed
 
 _DONE = {"start": "Started", "update": "Updated", "replace": "Drained the old job and started"}
 
@@ -27,52 +28,20 @@ def deploy(
     as_json: JsonOption = False,
 ) -> None:
     """Start the streaming job on Dataflow, or update it in place. A job that cannot be updated is drained first."""
-    from functools import partial
-
-    from headrace.cli.output import print_json, say
-    from headrace.consumer.dataflow.graph import dataflow_stream
-    from headrace.consumer.dataflow.rollout import Rollout, plan
-    from headrace.dataflow.jobs import Dataflow, describe
-    from headrace.dataflow.options import dataflow_options, stream_job_name
-    from headrace.errors import UsageError
-    from headrace.job import Job
-    from headrace.migration import refuse_changed_identity
-
-    if kind != Kind.gcp:
-        raise UsageError("deploy runs the job on Dataflow, with --target gcp. To run it here: headrace consume")
-    spec, target = open_target(spec_path, kind)
-    options = dataflow_options(spec, target, stream_job_name(spec), streaming=True, extra=beam_options or ())
-    dataflow = Dataflow(options, target.patience_seconds)
-    job, catalog = Job.inspect(spec, target)
-    # Whatever is wrong with the spec, the graph or the options shows now, before anything changes.
-    refuse_changed_identity(job.tables, catalog)
-    describe(options, partial(dataflow_stream, job=job))
-    if dry_run:
-        outcome = plan(dataflow)
-    else:
-        outcome = Rollout(dataflow, partial(dataflow_stream, job=Job.start(spec, target)), wait_minutes * 60).run()
+    pipeline = open_pipeline(spec_path, kind)
+    result = pipeline.deploy(dry_run=dry_run, wait_minutes=wait_minutes, beam_options=beam_options or ())
     if as_json:
-        print_json(
-            {
-                "name": dataflow.name,
-                "action": outcome.action,
-                "dry_run": dry_run,
-                "job_id": outcome.job.id if outcome.job else None,
-                "previous_job_id": outcome.previous.id if outcome.previous else None,
-            }
-        )
-    elif outcome.job:
-        say(f"{_DONE[outcome.action]} {dataflow.name}: {dataflow.page(outcome.job)}")
+        print_json({key: getattr(result, key) for key in ("name", "action", "dry_run", "job_id", "previous_job_id")})
+    elif result.url:
+        say(f"{_DONE[result.action]} {result.name}: {result.url}")
     else:
-        say(_intention(dataflow.name, outcome))
+        say(_intention(result))
 
 
-def _intention(name: str, outcome: Outcome) -> str:
-    from headrace.dataflow.jobs import state_name
-
-    if outcome.previous is None:
-        return f"Would start {name}."
-    previous = f"job {outcome.previous.id} ({state_name(outcome.previous)})"
-    if outcome.action == "start":
-        return f"Would wait for {previous} to end, then start {name}."
-    return f"Would update {name}, {previous}, in place. If Dataflow refuses, would drain it and start anew."
+def _intention(result: Deployed) -> str:
+    if result.previous_job_id is None:
+        return f"Would start {result.name}."
+    previous = f"job {result.previous_job_id} ({result.previous_state})"
+    if result.action == "start":
+        return f"Would wait for {previous} to end, then start {result.name}."
+    return f"Would update {result.name}, {previous}, in place. If Dataflow refuses, would drain it and start anew."

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from headrace.spec import Spec
-    from headrace.target import Target
+    from headrace.api.pipeline import Pipeline
+
+#: The exit status when a day is held, or does not add up.
+HELD = 3
 
 
 class Kind(StrEnum):
@@ -33,9 +35,7 @@ DelimiterOption = Annotated[
 EncodingOption = Annotated[str, typer.Option("--encoding", metavar="NAME", help="A text file's encoding.")]
 
 
-def open_target(spec_path: Path, kind: Kind) -> tuple[Spec, Target]:
-    from headrace.spec import load_spec
-    from headrace.target import Target
+def open_pipeline(spec_path: Path, kind: Kind) -> Pipeline:
+    from headrace.api.pipeline import Pipeline  # `--help` does not wait for this.
 
-    spec = load_spec(spec_path)
-    return spec, Target.of(spec, kind)
+    return Pipeline(spec_path, "gcp" if kind == Kind.gcp else "local")

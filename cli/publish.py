@@ -1,10 +1,16 @@
 """The `publish` command."""
 
+import sys
 from typing import Annotated
 
 import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from headrace.cli import options
+from headrace.cli.output import print_json, say
+from headrace.display import harmless
+from headrace.errors import HeadraceError
 
 
 def publish(
@@ -22,13 +28,36 @@ def publish(
     as_json: options.JsonOption = False,
 ) -> None:
     """Send the events in files to the pipeline's topic."""
-    from headrace.cli.output import print_json, say
-    from headrace.files import ReadOptions
-    from headrace.producer.sending import send_files
-
-    spec, target = options.open_target(spec_path, kind)
-    published = send_files(spec, target, files, ReadOptions(records, delimiter, encoding))
+    pipeline = options.open_pipeline(spec_path, kind)
+    try:
+        with _progress_bar() as bar:
+            task = bar.add_task("", total=None, events=0)
+            result = pipeline.publish(
+                files,
+                records=records,
+                delimiter=delimiter,
+                encoding=encoding,
+                on_progress=lambda now: bar.update(
+                    task, description=harmless(now.path), total=now.size, completed=now.position, events=now.published
+                ),
+            )
+    except KeyboardInterrupt as interruption:
+        raise HeadraceError(" ".join(["Interrupted.", *getattr(interruption, "__notes__", [])])) from None
     if as_json:
-        print_json({"published": published})
+        print_json(vars(result))
     else:
-        say(f"Published {published:,} {'event' if published == 1 else 'events'} to {target.topic}.")
+        events = "event" if result.published == 1 else "events"
+        say(f"Published {result.published:,} {events} to {pipeline.target.topic}.")
+
+
+def _progress_bar() -> Progress:
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[events]:,} events"),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    )

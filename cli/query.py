@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from headrace import clients
-from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_target
+from headrace import display
+from headrace.cli import output
+from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
 from headrace.errors import QueryError
 
 ROWS_SHOWN = 1_000
@@ -18,22 +19,13 @@ def query(
     as_json: JsonOption = False,
 ) -> None:
     """Run GoogleSQL in the warehouse."""
-    from headrace import display
-    from headrace.cli import output
-
-    _, target = open_target(spec_path, kind)
-    try:
-        result = clients.warehouse(target).query(sql)
-    except QueryError as error:
-        raise QueryError(f"The query failed: {error}") from error
-    names = result.column_names
-    result = result.rename_columns([f"{name}_{n}" if name in names[:n] else name for n, name in enumerate(names)])
+    result = open_pipeline(spec_path, kind).query(sql)
     try:
         if as_json:
             output.print_json_list(
                 display.records(result.slice(start, ROWS_SHOWN)) for start in range(0, len(result), ROWS_SHOWN)
             )
-        elif names:
+        elif result.column_names:
             output.print_table(
                 result.column_names, (list(row.values()) for row in display.records(result[:ROWS_SHOWN]))
             )

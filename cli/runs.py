@@ -1,76 +1,77 @@
 """What `replay`, `load` and `audit` print."""
 
+from __future__ import annotations
+
 import logging
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 from headrace import logs
+from headrace.api.results import DayResult
 from headrace.cli.output import note, print_json, say
 from headrace.display import cell
-from headrace.replay.audit import KINDS
-from headrace.replay.runs import Run
-from headrace.spec import Spec
-from headrace.tables import COUNTS
+
+if TYPE_CHECKING:
+    from headrace.api.pipeline import Pipeline
+    from headrace.replay.audit.rows import Audit
+    from headrace.spec import Spec
 
 REASONS_SHOWN = 5
+_OUTCOMES = ("kept", "duplicates", "rejected", "filtered")
+_CHANGES = ("added", "removed", "changed")
+
 log = logging.getLogger(__name__)
 
 
-def print_runs(spec: Spec, runs: Iterable[Run], as_json: bool) -> list[Run]:
-    """Print each run as it ends. With `as_json` that goes to standard error, and the list comes last."""
-    done = []
-    for run in runs:
-        done.append(run)
+def day_printer(pipeline: Pipeline, as_json: bool) -> Callable[[DayResult], None]:
+    """Prints each day as it ends. With `as_json` that goes to standard error, since the JSON list comes last."""
+    spec = pipeline.spec
+
+    def print_day(day: DayResult) -> None:
         if logs.structured():
-            _log(spec, run)
+            _log(spec.name, day)
         if not (as_json and logs.structured()):
-            (note if as_json else say)("\n".join(_lines(spec, run)))
-    if as_json:
-        print_json([_as_json(run) for run in done])
-    return done
+            (note if as_json else say)("\n".join(_lines(spec, day)))
+
+    return print_day
 
 
-def _log(spec: Spec, run: Run) -> None:
-    """The findings stay out: a check's examples are the contents of events."""
-    fields = {"event": f"day_{run.status}", "pipeline": spec.name, "date": str(run.day), "run_id": run.run_id}
-    fields |= {**run.counts, "failed_checks": [check.name for check in run.failed]}  # type: ignore[dict-item]
-    log.log(
-        logging.ERROR if run.status == "held" else logging.INFO, "%s %s", run.day, run.status, extra={"fields": fields}
+def print_days_as_json(days: list[DayResult]) -> None:
+    only_if_compared = (*_CHANGES, "examples")
+    print_json(
+        [
+            {key: value for key, value in vars(day).items() if day.examples or key not in only_if_compared}
+            for day in days
+        ]
     )
 
 
-def _as_json(run: Run) -> dict[str, Any]:
-    return {
-        "date": run.day,
-        "run_id": run.run_id,
-        **run.counts,
-        "status": run.status,
-        "failed_checks": [check.name for check in run.failed],
-        "findings": {check.name: check.finding for check in run.failed},
-        "reasons": run.reasons,
-        "candidate": run.candidate,
-        **(run.changes or {}),
-    }
+def _log(pipeline: str, day: DayResult) -> None:
+    """The findings stay out of the log, because a check's examples are the contents of events."""
+    fields = {"event": f"day_{day.status}", "pipeline": pipeline, "date": str(day.date)}
+    fields |= {key: getattr(day, key) for key in ("run_id", "raw", *_OUTCOMES, "failed_checks")}
+    level = logging.ERROR if day.status == "held" else logging.INFO
+    log.log(level, "%s %s", day.date, day.status, extra={"fields": fields})
 
 
-def _sum(counts: dict[str, Any]) -> str:
-    return f"{counts['raw']:,} raw = " + " + ".join(f"{counts[name]:,} {name}" for name in COUNTS[1:])
+def _sum(counts: DayResult | Audit) -> str:
+    return f"{counts.raw:,} raw = " + " + ".join(f"{getattr(counts, name):,} {name}" for name in _OUTCOMES)
 
 
-def _lines(spec: Spec, run: Run) -> Iterable[str]:
-    yield f"{run.day} {run.status}: {_sum(run.counts)}"
-    for reason, count in list(run.reasons.items())[:REASONS_SHOWN]:
+def _lines(spec: Spec, day: DayResult) -> Iterable[str]:
+    yield f"{day.date} {day.status}: {_sum(day)}"
+    for reason, count in list(day.reasons.items())[:REASONS_SHOWN]:
         yield f"  rejected {count:,}: {reason}"
-    verdict = {"held": "failed", "published": "overridden by --force:", "planned": "would fail"}[run.status]
-    for check in run.failed:
-        yield f"  {verdict} {check.name}: {check.finding}"
-    if run.changes:
-        yield from _differences(spec, run.changes, ("added", "removed", "changed"))
-    if run.status == "held":
+    verdict = {"held": "failed", "published": "overridden by --force:", "planned": "would fail"}[day.status]
+    for name, finding in day.findings.items():
+        yield f"  {verdict} {name}: {finding}"
+    if day.examples:
+        yield from _differences(spec, vars(day), _CHANGES)
+    if day.status == "held":
         yield "  The day's published rows and reports are unchanged."
-        if run.candidate:
-            yield f'  Inspect: headrace query "SELECT * FROM {run.candidate}" (and {run.candidate}_rejected)'
-        if not run.holds(force=True):
+        if day.candidate:
+            yield f'  Inspect: headrace query "SELECT * FROM {day.candidate}" (and {day.candidate}_rejected)'
+        if day.forceable:
             yield "  To publish it as it is, run the command again with --force."
 
 
@@ -90,16 +91,14 @@ def _differences(spec: Spec, result: dict[str, Any], kinds: tuple[str, ...]) -> 
                 yield f"  {kind} {cell({name: example[name] for name in spec.key if name in example} | example)[:400]}"
 
 
-def print_audit(spec: Spec, result: dict[str, Any], as_json: bool) -> bool:
-    """Returns whether the day adds up."""
-    sound = not any(result[kind] for kind in KINDS)
-    lines = [f"{result['date']} {'adds up' if sound else 'does not add up'}: {_sum(result)}"]
-    lines += _differences(spec, result, KINDS)
-    if not sound:
-        if result["still_arriving"]:
+def print_audit(pipeline: Pipeline, result: Audit, as_json: bool) -> None:
+    lines = [f"{result.date} {'adds up' if result.adds_up else 'does not add up'}: {_sum(result)}"]
+    lines += _differences(pipeline.spec, vars(result), ("missing", "extra", "different"))
+    lines += [f"  {problem}" for problem in result.problems]
+    if not (result.adds_up or result.problems):
+        if result.still_arriving:
             lines.append("  Messages for this day arrived during the audit, and can show as missing or extra.")
-        lines.append(f"  Mend it: headrace replay --date {result['date']}")
+        lines.append(f"  Mend it: {pipeline.target.command(f'replay --date {result.date}')}")
     (note if as_json else say)("\n".join(lines))
     if as_json:
-        print_json(result)
-    return sound
+        print_json(vars(result))

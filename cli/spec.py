@@ -1,12 +1,11 @@
 """`init` and `check`: from a sample to a spec that reads it, with no services."""
 
-import os
 import shlex
-from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headrace.cli import output
 from headrace.cli.options import (
     DEFAULT_SPEC,
     DelimiterOption,
@@ -16,8 +15,13 @@ from headrace.cli.options import (
     RecordsOption,
     SpecOption,
     TargetOption,
+    open_pipeline,
 )
 
+if TYPE_CHECKING:
+    from headrace.producer.infer.preview import Checked
+
+_OF_THE_SPEC = ("name", "columns", "notes")
 _SAMPLE_HELP = "CSV, TSV, JSON Lines, JSON or Parquet: a path, a gs:// address, or - for standard input."
 
 
@@ -30,26 +34,9 @@ def init(
     target: TargetOption = Kind.local,
 ) -> None:
     """Write a spec inferred from a sample file, and say what was guessed."""
-    from headrace import files
-    from headrace.cli import output
-    from headrace.errors import UsageError
-    from headrace.producer.infer.draft import draft_spec
-    from headrace.spec import parse_spec
-
-    if os.path.lexists(spec_path):
-        raise UsageError(f"{spec_path} already exists, and init never overwrites. Name a new file with --spec.")
-    options = files.ReadOptions(records, delimiter, encoding)
-    draft = draft_spec(files.read_each(files.find([file], options), options), file)
-    parse_spec(draft.text, label=f"the spec inferred from {file}")
-    try:
-        spec_path.parent.mkdir(parents=True, exist_ok=True)
-        with spec_path.open("x", encoding="utf-8") as written:
-            written.write(draft.text)
-    except OSError as error:
-        raise UsageError(f"Cannot write {spec_path}: {error.strerror}. Name another file with --spec.") from error
-
-    output.say(f"Wrote {spec_path}: {draft.summary}.")
-    for note in draft.notes:
+    made = open_pipeline(spec_path, target).init(file, records=records, delimiter=delimiter, encoding=encoding)
+    output.say(f"Wrote {spec_path}: {made.summary}.")
+    for note in made.notes:
         output.say(f"  {note}")
     flags = (("--records", records, None), ("--delimiter", delimiter, None), ("--encoding", encoding, "utf-8"))
     given = [
@@ -71,26 +58,32 @@ def check(
     target: TargetOption = Kind.local,
 ) -> None:
     """Validate the spec, and preview a file's rows and rejections. Needs no services."""
-    from headrace import files
-    from headrace.cli import output
-    from headrace.cli.options import open_target
-    from headrace.producer.infer import preview
-
-    spec, notes = preview.offline(open_target(spec_path, target)[0])
-    decoder = preview.checked_decoder(spec)
-    for note in notes:
+    shown = (1_000 if as_json else 10) if rows is None else rows
+    pipeline = open_pipeline(spec_path, target)
+    result = pipeline.check(file, rows=shown, records=records, delimiter=delimiter, encoding=encoding)
+    for note in result.notes:
         output.note(note)
-    summary = {"name": spec.name, "columns": decoder.columns.names, "notes": notes}
-    if file is None and as_json:
-        output.print_json(summary)
+    if as_json:
+        output.print_json({key: value for key, value in vars(result).items() if file or key in _OF_THE_SPEC})
     elif file is None:
-        output.say(f"{spec_path} is valid: {spec.name}, {len(decoder.columns):,} columns.")
+        output.say(f"{spec_path} is valid: {result.name}, {len(result.columns):,} columns.")
     else:
-        shown = (1_000 if as_json else 10) if rows is None else rows
-        with files.open_file(file) as stream:
-            batches = files.read(stream, file, files.ReadOptions(records, delimiter, encoding))
-            result = preview.preview(spec, decoder, batches, file, shown)
-        if as_json:
-            output.print_json(summary | asdict(result))
-        else:
-            preview.print_preview(result)
+        _print_preview(result)
+
+
+def _print_preview(result: "Checked") -> None:
+    from headrace.decode import reason_group  # `--help` does not wait for this.
+
+    if result.rows:
+        output.print_table(list(result.rows[0]), [list(row.values()) for row in result.rows])
+        output.say("")
+    output.say(
+        f"{result.raw:,} raw: {result.kept:,} kept, {result.duplicates:,} duplicates, "
+        f"{result.rejected:,} rejected, {result.filtered:,} filtered."
+    )
+    first = {reason_group(rejection["reason"]): rejection for rejection in reversed(result.rejections)}
+    for group, count in result.reasons.items():
+        example = first[group]
+        output.say(f"{count:>8,}  {example['reason']}\n{'':10}first in row {example['row']:,}: {example['data'][:300]}")
+    if result.unnamed_fields:
+        output.say(f"Fields that no column names, kept in the archive only: {', '.join(result.unnamed_fields)}")

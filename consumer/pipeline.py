@@ -42,7 +42,7 @@ def patient(job: Job) -> Job:
 
 
 def carry(batches: beam.PCollection, job: Job, layout: Layout) -> beam.PCollection:
-    """From batches of messages to receipts. One chain, so that on any runner the archive comes before all else."""
+    """From batches of messages to tallies. One chain, so that on any runner the archive comes before all else."""
     windows = FixedWindows(layout.window.total_seconds())
     archived = (
         batches
@@ -65,6 +65,6 @@ def carry(batches: beam.PCollection, job: Job, layout: Layout) -> beam.PCollecti
     )
     return (
         (set_aside | "Leave the windows too" >> beam.WindowInto(GlobalWindows()), appended)
-        | "Receipts" >> beam.Flatten()
+        | "Tallies" >> beam.Flatten()
         | "Count" >> beam.Map(steps.count)
     )

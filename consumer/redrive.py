@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from headrace import clients
 from headrace.dead_letters.letter import Identity, publish
-from headrace.dead_letters.reading import Reader, with_bytes
+from headrace.dead_letters.reading import LetterReader, with_bytes
 from headrace.pubsub import Leases
 from headrace.target import Target
 
@@ -23,9 +23,9 @@ def redrive(target: Target, reason: str | None) -> Outcome:
     sent: set[Identity] = set()
     left: set[Identity] = set()
     with Leases(clients.pubsub(target), target.dead_letter_subscription) as leases:
-        reader = Reader(target, leases, reason, token)
-        for held in reader:
-            letters = [with_bytes(target, letter) for letter in held.letters if letter.identity not in sent]
+        reader = LetterReader(target, leases, reason, token)
+        for leased in reader:
+            letters = [with_bytes(target, letter) for letter in leased.letters if letter.identity not in sent]
             messages = {
                 letter.identity: message
                 for letter in letters
@@ -36,5 +36,5 @@ def redrive(target: Target, reason: str | None) -> Outcome:
             if unsent := {letter.identity for letter in letters} - messages.keys():
                 left |= unsent
             else:
-                reader.acknowledge(held)
+                reader.acknowledge(leased)
     return Outcome(len(sent), len(left - sent))

@@ -11,8 +11,8 @@ from headrace.consumer.batches import rebatch
 from headrace.job import Job
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
 
-#: So many messages were "received", or have met their end: "written", "duplicates", "rejected" or "filtered".
-Receipt = tuple[str, int]
+#: A count of messages that were "received", or that ended as "written", "duplicates", "rejected" or "filtered".
+Tally = tuple[str, int]
 #: Messages with what decode found about each as further columns, and the rows of those that were accepted.
 Judged = tuple[pa.Table, pa.Table]
 
@@ -51,7 +51,7 @@ def archive(judged: Judged, job: Job) -> Judged:
     return judged
 
 
-def dead_letter(judged: Judged, job: Job) -> Iterator[Receipt]:
+def dead_letter(judged: Judged, job: Job) -> Iterator[Tally]:
     messages, _ = judged
     rejected = messages.filter(messages["rejected"])
     if len(rejected):
@@ -67,9 +67,9 @@ def even_rows(group: tuple[str, Iterable[pa.Table]]) -> Iterator[tuple[str, pa.T
     return ((shard, rows) for rows in rebatch(tables, GROUP_ROWS, GROUP_BYTES))
 
 
-def count(receipt: Receipt) -> Receipt:
-    Metrics.counter(NAMESPACE, receipt[0]).inc(receipt[1])
-    return receipt
+def count(tally: Tally) -> Tally:
+    Metrics.counter(NAMESPACE, tally[0]).inc(tally[1])
+    return tally
 
 
 backoff.listeners.append(lambda _: Metrics.counter(NAMESPACE, "retries").inc())

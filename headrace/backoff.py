@@ -4,7 +4,9 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import tenacity
@@ -21,6 +23,19 @@ log = logging.getLogger(__name__)
 
 #: Before every retry, each of these is called with the name of what failed. The consumer counts retries this way.
 listeners: list[Callable[[str], None]] = []
+
+
+_before_waiting: ContextVar[Callable[[], None]] = ContextVar("before_waiting", default=lambda: None)
+
+
+@contextmanager
+def before_each_wait(check: Callable[[], None]) -> Iterator[None]:
+    """Within the block, `check` is called before any call is retried, and can end the retrying by raising."""
+    token = _before_waiting.set(check)
+    try:
+        yield
+    finally:
+        _before_waiting.reset(token)
 
 
 def wait_seconds(failures: int) -> float:
@@ -43,6 +58,9 @@ def retry(what: str, call: Callable[[], T], patience_seconds: float) -> T:
         return now - first_failure >= patience_seconds
 
     def report(state: tenacity.RetryCallState) -> None:
+        check = _before_waiting.get()
+        with before_each_wait(lambda: None):  # The check's own calls may be retried too.
+            check()
         error = state.outcome.exception() if state.outcome else None
         log.warning(
             "%s failed (attempt %d), retrying in %.2f s: %s", what, state.attempt_number, state.upcoming_sleep, error

@@ -32,6 +32,7 @@ def identity_of(spec: Spec) -> dict[str, Any]:
         "time": spec.time,
         "timezone": spec.timezone,
         "readers": _readers(spec, ranked),
+        "every_null": sorted(spec.nulls),
         # Only a text with a digit can be a time, so only such a null can send a message to a fallback name's day.
         "nulls": sorted({text for text in spec.nulls if any(map(str.isdigit, text))}),
     }
@@ -61,5 +62,7 @@ def changes(old: dict[str, Any], spec: Spec) -> Iterator[str]:
             if before[key] != reader[key]:
                 yield _change(f"columns.{name}.{key}", before[key], new["readers"][name][key])
     time = new["readers"].get(spec.time)
-    if time and (len(time["from"]) > 1 or time["expr"]) and old["nulls"] != new["nulls"]:
+    # An expression can make a time of any column's null. Catalogs of version 1 do not list every null.
+    computed = time and time["expr"] and old.get("every_null", new["every_null"]) != new["every_null"]
+    if computed or (time and (len(time["from"]) > 1 or time["expr"]) and old["nulls"] != new["nulls"]):
         yield "nulls has changed in a way that can change an event's time"

@@ -1,45 +1,63 @@
-"""Bringing the tables up to a changed spec, or refusing a change that old rows cannot be mixed with."""
+"""Bringing the tables up to a changed spec, or refusing a change that the stored rows cannot be mixed with."""
 
+import logging
 import re
-from collections.abc import Iterator, Mapping
-from datetime import date
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, date, datetime
 
 import pyarrow as pa
 
-from headrace import identity, sql
-from headrace.archive.catalog import Catalog
+from headrace import identity, ownership, plan, stand_ins
+from headrace.archive import plans
+from headrace.archive.catalog import VERSION, Catalog
 from headrace.errors import QueryError, UsageError
+from headrace.job import Job
 from headrace.schema import quoted, sql_type
-from headrace.storage import Store
-from headrace.tables import FORMAT_VERSION, REJECTED_SCHEMA, Tables, listed
+from headrace.tables import FORMAT_VERSION, Tables
 from headrace.warehouse import Table
+
+log = logging.getLogger(__name__)
 
 
 class NeedsRebuild(UsageError):
     """Only `replay --all` can apply this spec."""
 
 
-def apply(tables: Tables, store: Store, catalog: Catalog, always: bool = False) -> Catalog:
+def apply(job: Job, catalog: Catalog, always: bool = False) -> Job:
     """Add what the spec has gained, and record it. Unless `always`, an unchanged spec costs no warehouse call."""
+    tables, store = job.tables, job.archive.store
     refuse_changed_identity(tables, catalog)
-    wanted = described(tables, catalog.rules)
-    changed = any(getattr(catalog, key) != value for key, value in wanted.items())
-    if always or catalog.layout != wanted["layout"]:
+    if always or catalog.version < VERSION or catalog.layout != _layout(tables):
+        shown = tables.warehouse.schema(tables.view)
+        take_names(job, catalog)
         create(tables)
         tables.warehouse.ensure_view(tables.view, tables.current(tables.visible))
-    return catalog.change(store, **wanted) if changed else catalog
+        if shown and catalog.number:
+            _warn_of_new_columns(job, shown.names)
+    plans.keep(store, job.fingerprint, job.plan.dumps())
+    if (wanted := described(job, catalog)) != catalog:
+        catalog = catalog.change(store, **dict(wanted))
+    return replace(job, generation=catalog.generation, rules=tuple(catalog.rules))
 
 
-def described(tables: Tables, earlier_rules: list[str]) -> dict[str, object]:
-    """What the catalog holds once this spec is applied."""
-    spec = tables.spec
-    types = [(field.name, sql_type(field)) for field in tables.columns]
-    return {
-        "epoch": tables.epoch,
-        "identity": identity.identity_of(spec),
-        "layout": identity.short_hash([types, spec.keep.latest, spec.reports]),
-        "rules": sorted({*earlier_rules, identity.time_rule(spec)}),
+def described(job: Job, catalog: Catalog) -> Catalog:
+    """The catalog as it is once the job's plan is applied."""
+    changes: dict[str, object] = {
+        "version": VERSION,
+        "epoch": job.epoch,
+        "identity": identity.identity_of(job.spec),
+        "layout": _layout(job.tables),
+        "rules": sorted({*job.rules, job.plan.time_rule}),
     }
+    if catalog.plan != job.fingerprint:
+        changes |= {"plan": job.fingerprint, "generation": catalog.generation + 1, "applied_at": datetime.now(UTC)}
+    return catalog.model_copy(update=changes)
+
+
+def _layout(tables: Tables) -> str:
+    types = [(field.name, sql_type(field)) for field in tables.columns]
+    return identity.short_hash([types, tables.spec.keep.latest, tables.spec.reports])
 
 
 def refuse_changed_identity(tables: Tables, catalog: Catalog) -> None:
@@ -49,8 +67,35 @@ def refuse_changed_identity(tables: Tables, catalog: Catalog) -> None:
         _refuse(list(identity.changes(catalog.identity, tables.spec)))
 
 
+def require_applied(tables: Tables, catalog: Catalog) -> None:
+    """For commands that change no rows, and so do not add a new column or report themselves."""
+    refuse_changed_identity(tables, catalog)
+    add_bookkeeping(tables, catalog)
+    if catalog.layout != _layout(tables) and _lacks_columns(tables):
+        raise UsageError("The spec has new columns or reports. Add them to the tables first: headrace up")
+
+
+def add_bookkeeping(tables: Tables, catalog: Catalog) -> None:
+    """Give tables of format 1 the empty table and columns that format 2 adds, whatever the spec now says."""
+    if catalog.version < VERSION:
+        for table in tables.bookkeeping():
+            tables.warehouse.ensure_table(table)
+
+
+def take_names(job: Job, catalog: Catalog) -> None:
+    """Raises UsageError if one of the pipeline's tables or reports would have the name of someone else's table."""
+    tables = job.tables
+    own = [tables.view, *(table.name for table in tables.definitions())]
+    made_earlier = []
+    if catalog.version < VERSION:
+        # Format 1 recorded no owners. Its reports are those of its stored plans, and of the spec last applied.
+        made_earlier = own + [name for stored in plans.every(job.archive.store) for name in plan.report_names(stored)]
+        made_earlier += job.spec.reports if catalog.layout == _layout(tables) else []
+    ownership.take(tables.warehouse, job.spec.name, [*own, *job.spec.reports], made_earlier)
+
+
 def create(tables: Tables) -> None:
-    """Create the tables, or add their new columns. Nothing changes unless every type agrees."""
+    """Create the tables, or add their new columns. No column is added unless every type agrees."""
     warehouse = tables.warehouse
     definitions = tables.definitions()
     _refuse(list(dict.fromkeys(change for table in definitions for change in _type_changes(tables, table, "columns"))))
@@ -68,8 +113,25 @@ def create(tables: Tables) -> None:
     )
 
 
-def missing_columns(tables: Tables) -> bool:
-    """Whether `create` has anything to add. Raises NeedsRebuild where it would."""
+def _warn_of_new_columns(job: Job, shown: list[str]) -> None:
+    """`shown` are the columns that the view had until now."""
+    new = [name for name in job.tables.visible if name.lower() not in map(str.lower, shown)]
+    gone = [name for name in shown if name.lower() not in map(str.lower, job.tables.visible)]
+    if new and gone:
+        log.warning(
+            "The view has lost %s and gained %s. If a column was renamed and the events' field was not, give the new "
+            "column `from: %s` in the spec.",
+            *(", ".join(gone), ", ".join(new), gone[0]),
+        )
+    if new:
+        log.warning(
+            "Rows that are already stored have null in %s. Restart any running consumer, and fill them in: %s",
+            *(", ".join(new), job.target.command("replay --pending")),
+        )
+
+
+def _lacks_columns(tables: Tables) -> bool:
+    """Whether `create` has anything to add. Raises NeedsRebuild where `create` would."""
 
     def lacking(key: str, table: Table) -> bool:
         _refuse(list(_type_changes(tables, table, key)))
@@ -97,30 +159,13 @@ def _type_changes(tables: Tables, table: Table, key: str) -> Iterator[str]:
             yield f"{key}.{field.name} was {existing[field.name.lower()]}, and is now {sql_type(field)}"
 
 
-def standing_in(query: str, stand_ins: Mapping[str, str]) -> str:
-    """A user's query as a subquery, in which each of these tables' names means a query instead."""
-    used = sql.table_names(query)
-    named = [f"{quoted(name)} AS ({text})" for name, text in stand_ins.items() if name.lower() in used]
-    return f"(WITH {', '.join(named)} SELECT * FROM {sql.subquery(query)})" if named else sql.subquery(query)
-
-
-def checked_stand_ins(tables: Tables, daily: str, rejected: str) -> dict[str, str]:
-    """To checks and reports, the view means the checked rows too. `daily` and `rejected` are tables or subqueries."""
-    name = tables.spec.name
-    return {
-        name: f"SELECT {listed(tables.visible)} FROM {daily} AS _rows",
-        f"{name}_daily": f"SELECT {listed(tables.row_schema.names)} FROM {daily} AS _rows",
-        f"{name}_rejected": f"SELECT {listed(REJECTED_SCHEMA.names)} FROM {rejected} AS _rows",
-    }
-
-
 def _reports(tables: Tables) -> dict[str, Table]:
     """Each report's table, from the columns that its query gives. A report may read the ones above it."""
     warehouse = tables.warehouse
-    stand_ins = checked_stand_ins(tables, warehouse.ref(tables.daily), warehouse.ref(tables.rejected))
+    readable = stand_ins.for_checked_rows(tables, warehouse.ref(tables.daily), warehouse.ref(tables.rejected))
     found = {}
     for name, query in tables.spec.reports.items():
-        source = standing_in(query, stand_ins)
+        source = stand_ins.applied(query, readable, tables.datasets)
         try:
             given = warehouse.query(f"SELECT * FROM {source} AS _report LIMIT 0", {"run_date": date(2000, 1, 1)}).schema
         except QueryError as error:
@@ -132,5 +177,5 @@ def _reports(tables: Tables) -> dict[str, Table]:
             tables.report(name), pa.schema([*fields, pa.field("event_date", pa.date32())]), "event_date"
         )
         columns = "".join(f"{quoted(field.name)}, " for field in fields)
-        stand_ins[name] = f"SELECT {columns}@run_date AS event_date FROM {source} AS _report"
+        readable[name] = f"SELECT {columns}@run_date AS event_date FROM {source} AS _report"
     return found

@@ -1,7 +1,8 @@
-"""A pipeline's tables, and the one piece of SQL that picks the winner among copies."""
+"""A pipeline's tables, and the SQL of the view, which shows each event once."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 
 import pyarrow as pa
@@ -40,11 +41,20 @@ RUNS_SCHEMA = pa.schema(
         "plan": pa.string(),  # The spec and lookups, kept in the archive as plans/<plan>.json.
         "epoch": pa.string(),
         "format_version": pa.int64(),
+        "generation": pa.int64(),  # Of the plan; null in a run of format 1.
+        "time_rule": pa.string(),  # Names how the plan read times; null in a run of format 1.
     }
 )
+#: The messages that lost to another copy of their event in each day's published run.
+DUPLICATES_SCHEMA = pa.schema({"event_date": pa.date32(), "message_id": pa.string(), "publish_time": TIMESTAMP})
+#: The stream adds these to each row: when it was written, and the epoch and generation of the plan that made it.
+GENERATION = "_headrace_generation"
+LIVE_FIELDS = (pa.field("_arrived_at", TIMESTAMP), pa.field("_epoch", pa.string()), pa.field(GENERATION, pa.int64()))
 #: One row. Every commit changes it, so that two cannot both succeed from the same snapshot.
 LOCK_SCHEMA = pa.schema({"epoch": pa.string(), "commits": pa.int64(), "format_version": pa.int64()})
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: The suffix of a dry run's tables holds this, as do the names of a candidate's tables.
+SCRATCH = "__scratch_"
 
 
 def listed(names: Iterable[str]) -> str:
@@ -58,6 +68,8 @@ class Tables:
     columns: pa.Schema
     epoch: str
     warehouse: Warehouse
+    #: The ways in which a user's SQL can name the dataset that holds these tables.
+    datasets: frozenset[str]
     #: Added to each name while `replay --all` builds beside the tables in use.
     suffix: str = ""
 
@@ -82,8 +94,22 @@ class Tables:
         return f"{self.spec.name}_lock{self.suffix}"
 
     @property
+    def duplicates(self) -> str:
+        return f"{self.spec.name}__duplicates{self.suffix}"
+
+    @property
+    def in_dry_run(self) -> bool:
+        """Whether these tables are built only to be compared, and then dropped."""
+        return SCRATCH in self.suffix
+
+    @property
     def runs(self) -> str:
-        return f"{self.spec.name}_runs"
+        """Every epoch records its runs in one table, except that a dry run has its own."""
+        return f"{self.spec.name}_runs{self.suffix if self.in_dry_run else ''}"
+
+    def held(self, day: date) -> str:
+        """A held day's candidate. Its rejections are in the table of this name with `_rejected` added."""
+        return f"{self.spec.name}__held_{day.isoformat().replace('-', '')}"
 
     def report(self, name: str) -> str:
         return name + self.suffix
@@ -98,37 +124,56 @@ class Tables:
         return [*self.columns.names, "event_date"]
 
     def definitions(self) -> list[Table]:
-        """All but the reports, whose columns come from their queries."""
-        live = pa.schema([*self.row_schema, pa.field("_arrived_at", TIMESTAMP), pa.field("_epoch", pa.string())])
+        """All tables but the reports, whose columns come from their queries."""
         return [
-            Table(self.live, live, "_arrived_at", ("event_date",)),
+            Table(self.live, pa.schema([*self.row_schema, *LIVE_FIELDS]), "_arrived_at", ("event_date",)),
             Table(self.daily, self.row_schema, "event_date"),
             Table(self.rejected, REJECTED_SCHEMA, "event_date"),
+            Table(self.duplicates, DUPLICATES_SCHEMA, "event_date"),
             Table(self.runs, RUNS_SCHEMA),
             Table(self.lock, LOCK_SCHEMA),
         ]
 
-    def winners(self, source: str, columns: Iterable[str], last_resort: str = "") -> str:
+    def bookkeeping(self) -> list[Table]:
+        """The same tables, without any column that comes from the spec."""
+        return replace(self, columns=pa.schema([])).definitions()
+
+    def winners(self, source: str, columns: Iterable[str]) -> str:
         """One row for each event in `source`. event_date is in the partition, so that a filter on it can prune."""
         latest = [f"{quoted(self.spec.keep.latest)} DESC NULLS LAST"] if self.spec.keep.latest else []
         # Ids are compared by length first, so that numbers sort as numbers.
-        order = [*latest, "_publish_time", "LENGTH(_message_id)", "_message_id", *filter(None, [last_resort])]
+        order = [*latest, "_publish_time", "LENGTH(_message_id)", "_message_id"]
         return (
             f"SELECT {listed(columns)} FROM {source} AS _copy WHERE TRUE\n"
             f"QUALIFY ROW_NUMBER() OVER (PARTITION BY event_date, _key ORDER BY {', '.join(order)}) = 1"
         )
 
     def current(self, columns: Iterable[str]) -> str:
-        """What readers see: the winners among `_daily` and `_live`, less what the published run turned away."""
+        """What readers see: first one verdict for each message, and then one row for each event.
+
+        A message can be judged several times, by the stream and by the day's published run, under different plans. It
+        is recognised by its id and publish time, which no plan changes. The verdict with the highest standing holds:
+
+        - What the run kept, or counted as a duplicate, stands.
+        - What the run rejected or filtered stands, unless the stream has accepted it under a later plan.
+        - Among the stream's own rows, the one from the latest plan stands.
+        """
         ref, every = self.warehouse.ref, listed(self.row_schema.names)
-        copies = f"""(
-  SELECT {every}, FALSE AS _is_live FROM {ref(self.daily)} AS _daily
+        no_row = "NULL, " * len(self.columns) + "_message.event_date, NULL, message_id, publish_time"
+        final = 2**62
+        verdicts = f"""(
+  SELECT {every}, {final} AS _headrace_standing FROM {ref(self.daily)} AS _daily
   UNION ALL
-  SELECT {every}, TRUE AS _is_live FROM {ref(self.live)} AS _live
-  WHERE _live._epoch = '{self.epoch}' AND NOT EXISTS (
-    SELECT 1 FROM {ref(self.rejected)} AS _rejected
-    WHERE _rejected.event_date = _live.event_date
-      AND _rejected.message_id = _live._message_id AND _rejected.publish_time = _live._publish_time
-  )
+  SELECT {every}, 2 * COALESCE({GENERATION}, 0) FROM {ref(self.live)} AS _live WHERE _epoch = '{self.epoch}'
+  UNION ALL
+  SELECT {no_row}, {final} FROM {ref(self.duplicates)} AS _message
+  UNION ALL
+  SELECT {no_row}, 2 * COALESCE(_run.generation, 0) + 1 FROM {ref(self.rejected)} AS _message
+  LEFT JOIN {ref(self.runs)} AS _run
+    ON _run.event_date = _message.event_date AND _run.is_current AND _run.epoch = '{self.epoch}'
 )"""
-        return self.winners(copies, columns, last_resort="_is_live")
+        standing = (
+            f"SELECT {every} FROM {verdicts} AS _verdict WHERE TRUE QUALIFY ROW_NUMBER() OVER "
+            "(PARTITION BY event_date, _message_id, _publish_time ORDER BY _headrace_standing DESC) = 1"
+        )
+        return self.winners(f"(SELECT {every} FROM ({standing}) AS _standing WHERE _key IS NOT NULL)", columns)

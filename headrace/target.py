@@ -62,6 +62,13 @@ class Target:
         assert self.home is not None
         return self.home
 
+    @property
+    def dataset_names(self) -> frozenset[str]:
+        """The ways in which SQL can name the pipeline's dataset before a table, in lower case."""
+        # The local warehouse's file is called `warehouse`, and DuckDB takes that as the project.
+        projects = (self.project, "warehouse") if self.is_local else (self.project,)
+        return frozenset(name.lower() for name in (self.dataset, *(f"{each}.{self.dataset}" for each in projects)))
+
     def command(self, words: str) -> str:
         """A command for this target as a user would type it, for the next step of an error."""
         return f"headrace {words}" + ("" if self.is_local else " --target gcp")

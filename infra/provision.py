@@ -1,8 +1,6 @@
 """Creating what a spec needs. Topics, subscriptions, buckets and datasets that exist are never changed."""
 
-from headrace import clients, migration
-from headrace.archive.catalog import Catalog
-from headrace.job import Job, Plan
+from headrace import clients, startup
 from headrace.spec import Spec
 from headrace.target import Target
 
@@ -12,10 +10,10 @@ TOPIC_RETENTION_SECONDS = 7 * 24 * 3600
 
 def provision(spec: Spec, target: Target) -> None:
     if not target.is_local:
-        from headrace.infra.cloud import ensure_cloud
+        from headrace.infra.cloud import ensure_cloud  # Google's clients are slow to import.
 
         ensure_cloud(spec, target)
-    plan = Plan.read(spec, target)
+    plan = startup.read_plan(spec, target)
     pubsub = clients.pubsub(target)
     own_topic = target.is_local or not (spec.gcp and spec.gcp.topic)
     if own_topic:
@@ -23,5 +21,4 @@ def provision(spec: Spec, target: Target) -> None:
     pubsub.ensure_subscription(target.subscription, target.topic, None if own_topic else TOPIC_RETENTION_SECONDS)
     pubsub.ensure_topic(target.dead_letter_topic)
     pubsub.ensure_subscription(target.dead_letter_subscription, target.dead_letter_topic)
-    catalog = Catalog.read(clients.store(target))
-    migration.apply(Job.of(plan, target, catalog.epoch).tables, clients.store(target), catalog, always=True)
+    startup.apply(plan, target, always=True)

@@ -1,40 +1,52 @@
 """Sending files to a topic, a batch at a time."""
 
+import logging
 import os
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import BinaryIO
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
 from headrace import clients, files
-from headrace.cli.output import note
-from headrace.display import harmless
 from headrace.errors import HeadraceError, UsageError
 from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.pubsub.requests import Unfit
 from headrace.spec import Spec
 from headrace.target import Target
 
+log = logging.getLogger(__name__)
 
-def send_files(spec: Spec, target: Target, paths: Sequence[str], options: files.ReadOptions) -> int:
+
+@dataclass(frozen=True)
+class Progress:
+    #: The file that is being sent, how many of its bytes have been read, and its size if that is known.
+    path: str
+    position: int
+    size: int | None
+    #: How many events have been accepted, over all the files.
+    published: int
+
+
+def send_files(
+    spec: Spec,
+    target: Target,
+    paths: Sequence[str],
+    options: files.ReadOptions,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> int:
     """Return how many events there were, once all are accepted."""
     found = _existing(paths)
     published = 0
     try:
-        with _progress_bar() as bar:
-            task = bar.add_task("", total=None, events=0)
-            for path in found:
-                with files.open_file(path) as stream:
-                    size = os.path.getsize(path) if os.path.isfile(path) and stream.seekable() else None
-                    bar.remove_task(task)
-                    task = bar.add_task(harmless(path), total=size, events=published)
-                    for count in _send_file(spec, target, stream, path, options):
-                        published += count
-                        bar.update(task, completed=stream.tell() if size else 0, events=published)
-    except KeyboardInterrupt:
-        raise HeadraceError(f"Interrupted. {_so_far(spec, published)}") from None
+        for path in found:
+            with files.open_file(path) as stream:
+                size = os.path.getsize(path) if os.path.isfile(path) and stream.seekable() else None
+                for count in _send_file(spec, target, stream, path, options):
+                    published += count
+                    if on_progress:
+                        on_progress(Progress(path, stream.tell() if size else 0, size, published))
+    except KeyboardInterrupt as interruption:
+        interruption.add_note(_so_far(spec, published))
+        raise
     except HeadraceError as error:
         error.args = (f"{error}\n{_so_far(spec, published)}",)
         raise
@@ -66,7 +78,7 @@ def _send_file(spec: Spec, target: Target, stream: BinaryIO, path: str, options:
         sent += len(batch)
         yield len(batch)
     if not sent:
-        note(f"There are no events in {name}.")
+        log.warning("There are no events in %s.", name)
 
 
 def _so_far(spec: Spec, published: int) -> str:
@@ -75,17 +87,4 @@ def _so_far(spec: Spec, published: int) -> str:
     return (
         f"Confirmed as published so far: {published:,}. "
         f"Running the command again{when} is safe: an event sent twice is kept once."
-    )
-
-
-def _progress_bar() -> Progress:
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[events]:,} events"),
-        TimeElapsedColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        disable=not sys.stderr.isatty(),
     )

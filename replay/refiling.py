@@ -1,67 +1,115 @@
 """Filing messages again under a spec that reads their time differently.
 
-A copy always has a new name and is written before its source is deleted. So a kill, or a second process doing the same,
-can leave a message twice, which counts once, but never not at all.
+A copy is always written before its source is deleted. So a kill, or a second process doing the same, can leave a
+message in the archive twice, which counts once, but never not at all.
 """
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import date
 
-from headrace import clients
+import numpy as np
+import pyarrow as pa
+
 from headrace.archive import objects
 from headrace.archive.catalog import Catalog
-from headrace.archive.filing import Archive
-from headrace.archive.objects import Archived
+from headrace.archive.epoch import Archive
+from headrace.archive.objects import STREAM, Archived, Damaged
+from headrace.archive.scratch import scratch_folder
+from headrace.archive.sources import Sources
 from headrace.job import Job
-from headrace.replay.stage.runner import scratch_folder
 
 GROUP_BYTES = 16_000_000
+
 log = logging.getLogger(__name__)
 
 
-def copy(job: Job, sources: list[Archived], into: Archive) -> Counter[date]:
-    """Returns how many of each source day's messages have a readable time."""
-    dated_by_day: Counter[date] = Counter()
-    for group in _groups(sources):
-        for batch in objects.read(clients.store(job.target), group):
-            days, dated = job.decoder.days(batch, group[0].day)
-            into.write(batch, days, dated, group[0].origin)
-            dated_by_day[group[0].day] += int(dated.sum())
-    return dated_by_day
-
-
-def _groups(sources: list[Archived]) -> list[list[Archived]]:
+def groups(items: Iterable[Archived]) -> list[list[Archived]]:
+    """Objects that can be copied together, because they have one day and one origin."""
     alike = defaultdict(list)
-    for item in sources:
+    for item in items:
         alike[item.day, item.origin].append(item)
-    return [group for items in alike.values() for group in objects.grouped(items, GROUP_BYTES)]
+    return [group for each in alike.values() for group in objects.grouped(each, GROUP_BYTES)]
 
 
-def strays(job: Job, catalog: Catalog) -> list[Archived]:
-    """Messages that an earlier reading of the time left undated, and any written into a retired epoch."""
-    earlier = {f"{job.epoch}/undated/{rule}" for rule in catalog.rules if rule != job.archive.rule}
-    return [item for folder in (*earlier, *catalog.retired) for item in job.archive.counted(folder)]
+def copy(job: Job, group: list[Archived], into: Archive) -> int:
+    """File a group's messages as the job's plan would file them now. Returns how many have a readable time."""
+    count = 0
+    for batch, days, dated in _placed(job, group):
+        into.write(batch, days, dated, group[0].origin)
+        count += int(dated.sum())
+    return count
 
 
-def gather_strays(job: Job) -> None:
-    found = strays(job, Catalog.read(clients.store(job.target)))
-    if found:
-        log.info("Refiling %s archive objects that were filed under an earlier spec.", f"{len(found):,}")
-    for group in _groups(found):
-        with suppress(FileNotFoundError):  # Another process has moved one, and moves the rest.
-            copy(job, group, job.archive)
-            for item in group:
-                clients.store(job.target).delete(item.name)
+def _placed(job: Job, group: list[Archived]) -> Iterator[tuple[pa.Table, pa.Array, np.ndarray]]:
+    """An event with no time of its own goes where it would have gone on arrival, not where it was last filed."""
+    origin = group[0].origin
+    otherwise = None if origin == STREAM else job.archive.loads.record(origin).day
+    return ((batch, *job.decoder.days(batch, otherwise)) for batch in job.archive.read(group))
+
+
+def left_in_retired_epochs(job: Job, catalog: Catalog) -> list[Archived]:
+    """What a consumer or a load wrote to an earlier epoch after `replay --all` had listed it.
+
+    A load that replaces others is never among these. Either `replay --all` copied it, or it came too late and its
+    command failed. Taken now, it would join the loads that it was meant to replace.
+    """
+    return [
+        item
+        for epoch in catalog.retired
+        for sources in replace(job.archive, epoch=epoch).days().values()
+        for item in sources.every_object
+        if item.origin not in sources.replacing
+    ]
+
+
+def _waiting(job: Job) -> list[Archived]:
+    return job.archive.to_refile() + left_in_retired_epochs(job, Catalog.read(job.archive.store))
+
+
+def _refile(job: Job, item: Archived, into: Archive) -> None:
+    """An object that need not change is copied as it is, and so is a damaged one, which its day's rebuild reports."""
+    with suppress(Damaged):
+        placed = [(set(days.unique().to_pylist()), dated.any()) for _, days, dated in _placed(job, [item])]
+        if item.dated or any(dated or days != {item.day} for days, dated in placed):
+            copy(job, [item], into)
+            return
+    into.adopt(item)
+
+
+def refile_waiting(job: Job) -> None:
+    """Move into place whatever was filed under an earlier time rule or epoch."""
+    if waiting := _waiting(job):
+        log.info("Refiling %s archive objects that were filed under an earlier spec.", f"{len(waiting):,}")
+    for item in waiting:
+        with suppress(FileNotFoundError):  # Another process has moved this one.
+            _refile(job, item, job.archive)
+            job.archive.remove([item])
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The archive as it would be after `refile_waiting`."""
+
+    archive: Archive
+    #: What refiling would put under each day.
+    added: dict[date, Sources]
+
+    def sources(self, day: date) -> Sources:
+        found = self.archive.sources(day)
+        added = (item for item in self.added.get(day, Sources()).objects if item.origin not in found.set_aside)
+        return replace(found, objects=(*found.objects, *added), to_refile=())
 
 
 @contextmanager
-def previewed(job: Job, catalog: Catalog) -> Iterator[dict[date, list[Archived]]]:
-    """The objects that gathering the strays would add to each day, made in a scratch folder."""
-    with scratch_folder(clients.store(job.target)) as folder:
-        scratch = replace(job.archive, epoch=folder)
-        copy(job, strays(job, catalog), scratch)
-        yield scratch.days()
+def previewed(job: Job) -> Iterator[Preview]:
+    """The copies are made in a scratch folder, so the archive does not change."""
+    with scratch_folder(job.archive.store) as scratch:
+        copies = replace(job.archive, epoch=scratch.folder)
+        for item in _waiting(job):
+            with suppress(FileNotFoundError):
+                _refile(job, item, copies)
+        yield Preview(job.archive, copies.days())

@@ -3,14 +3,16 @@
 import json
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import Any, Literal
 
-from headrace.archive.objects import Archived, fingerprint
+from headrace.archive.sources import Sources
 from headrace.job import Job
 from headrace.tables import COUNTS, FORMAT_VERSION, Tables
 
 #: A day that was asked for but has no messages cannot be mended, so its hold is dropped after this long.
 EMPTY_HOLD = timedelta(days=7)
+#: A run of `replay --force` has a finding of this name: the operator has accepted the day as its archive then stood.
+FORCED = "forced"
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,19 @@ class Run:
     run_id: str
     day: date
     started_at: datetime
+    #: The plan that built the day: its fingerprint, its generation and its time rule. Format 1 has only the first.
     plan: str
-    archive_fingerprint: str
-    objects: int
-    loads: list[dict[str, Any]] = field(default_factory=list)
+    generation: int | None = None
+    time_rule: str | None = None
+    #: The sources that the day was built from: their fingerprint, the number of objects, and each load's summary.
+    archive_fingerprint: str = ""
+    objects: int = 0
+    loads: list[dict[str, str]] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
     checks: list[Finding] = field(default_factory=list)
-    status: str = "planned"
+    status: Literal["published", "held", "planned"] = "planned"
     finished_at: datetime | None = None
-    # The rest is for the command's output, and is not stored.
+    # The rest is for the command's result, and is not stored.
     reasons: dict[str, int] = field(default_factory=dict)
     changes: dict[str, Any] | None = None
     candidate: str | None = None
@@ -67,9 +73,11 @@ class Run:
             "plan": self.plan,
             "epoch": tables.epoch,
             "format_version": FORMAT_VERSION,
+            "generation": self.generation,
+            "time_rule": self.time_rule,
         }
-        names, marks = ", ".join(values), ", ".join(f"@{name}" for name in values)
-        return f"INSERT INTO {tables.warehouse.ref(tables.runs)} ({names}) VALUES ({marks})", values
+        names, parameters = ", ".join(values), ", ".join(f"@{name}" for name in values)
+        return f"INSERT INTO {tables.warehouse.ref(tables.runs)} ({names}) VALUES ({parameters})", values
 
 
 def _read(tables: Tables, rest: str, parameters: dict[str, Any]) -> list[Run]:
@@ -84,6 +92,8 @@ def _read(tables: Tables, rest: str, parameters: dict[str, Any]) -> list[Run]:
             started_at=row["started_at"],
             finished_at=row["finished_at"],
             plan=row["plan"],
+            generation=row.get("generation"),
+            time_rule=row.get("time_rule"),
             archive_fingerprint=row["archive_fingerprint"],
             objects=row["objects"],
             loads=json.loads(row["loads"]),
@@ -111,21 +121,57 @@ def held(tables: Tables) -> dict[date, Run]:
     }
 
 
-def history(tables: Tables, most: int) -> list[Run]:
-    """Newest first."""
+def latest(tables: Tables, most: int) -> list[Run]:
+    """The newest comes first."""
     return _read(tables, f"ORDER BY finished_at DESC LIMIT {int(most)}", {})
 
 
-def is_current(run: Run | None, objects: list[Archived], job: Job) -> bool:
-    """Whether a published run was built from these objects, this spec and these lookups. If not, its day is pending."""
-    return run is not None and (run.archive_fingerprint, run.plan) == (fingerprint(objects), job.fingerprint)
+def of_day(tables: Tables, day: date) -> list[Run]:
+    """The oldest comes first."""
+    return _read(tables, "AND event_date = @day ORDER BY finished_at", {"day": day})
 
 
-def pending(job: Job) -> list[date]:
-    """The days that a rebuild would change, or that are held and have messages."""
-    runs, holds, archived = published(job.tables), held(job.tables), job.archive.days()
-    return [
-        day
-        for day in sorted(archived.keys() | runs.keys())
-        if not is_current(runs.get(day), archived.get(day, []), job) or (day in holds and day in archived)
-    ]
+def altered(tables: Tables) -> dict[date, int]:
+    """The published days in which `_daily` does not have as many rows as their run wrote, and how many it has."""
+    ref = tables.warehouse.ref
+    found = tables.warehouse.query(
+        f"""SELECT _run.event_date, COALESCE(_day.n, 0) AS n FROM {ref(tables.runs)} AS _run
+            LEFT JOIN (SELECT event_date, COUNT(*) AS n FROM {ref(tables.daily)} GROUP BY event_date) AS _day
+              ON _day.event_date = _run.event_date
+            WHERE _run.epoch = @epoch AND _run.is_current AND _run.kept != COALESCE(_day.n, 0)""",
+        {"epoch": tables.epoch},
+    )
+    return {row["event_date"]: row["n"] for row in found.to_pylist()}
+
+
+def is_current(run: Run | None, sources: Sources, job: Job) -> bool:
+    """Whether a published run was built from these sources and this job's plan."""
+    return run is not None and (run.archive_fingerprint, run.plan) == (sources.fingerprint, job.fingerprint)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How every day stands. A day is held, else pending if it is stale, else published."""
+
+    published: dict[date, Run]
+    held: dict[date, Run]
+    archived: dict[date, Sources]
+    altered: dict[date, int]
+    #: The days whose published rows are not what a rebuild would give, or that have never been published.
+    stale: set[date]
+
+    @classmethod
+    def read(cls, job: Job) -> "Standing":
+        tables = job.tables
+        runs, holds, changed, archived = published(tables), held(tables), altered(tables), job.archive.days()
+        stale = {
+            day
+            for day in archived.keys() | runs.keys()
+            if day in changed or not is_current(runs.get(day), archived.get(day, Sources()), job)
+        }
+        return cls(runs, holds, archived, changed, stale)
+
+    @property
+    def to_rebuild(self) -> list[date]:
+        """The stale days, and the held ones that have messages."""
+        return sorted(self.stale | (self.held.keys() & self.archived.keys()))

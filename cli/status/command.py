@@ -1,13 +1,14 @@
 """`status`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from headrace import limits
-from headrace.cli.batch import HELD
-from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_target
+from headrace.cli.options import DEFAULT_SPEC, HELD, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.output import note, print_json
 from headrace.errors import UsageError
 
 
@@ -22,14 +23,9 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show days, runs, freshness, dead letters and fields that no column names. Exits 3 if a day is held."""
-    from dataclasses import asdict
+    from headrace.cli.status import page, text  # `--help` does not wait for these.
 
-    from headrace.cli.output import note, print_json
-    from headrace.cli.status import page, text
-    from headrace.job import Job
-    from headrace.replay.status import facts
-
-    found = facts.gather(*Job.inspect(*open_target(spec_path, kind)), days)
+    found = open_pipeline(spec_path, kind).status(days=days)
     if html:
         try:
             html.write_text(page.render(found), encoding="utf-8")

@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from google.cloud.dataflow_v1beta3 import Job as Remote
 
@@ -29,8 +29,8 @@ class _Incompatible(Exception):
 
 @dataclass(frozen=True)
 class Outcome:
-    #: This is "start", "update" or "replace". To replace is to drain the old job and then start the new one.
-    action: str
+    #: To replace is to drain the old job and then start the new one.
+    action: Literal["start", "update", "replace"]
     #: The new job, or None in a dry run.
     job: Remote | None
     #: The job that had the name before.

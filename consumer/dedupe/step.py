@@ -1,6 +1,7 @@
 """Deduplication as Beam steps: rows are sharded by key, and each shard has its own state in the global window."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -12,14 +13,15 @@ from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import BagStateSpec, TimerSpec, on_timer
 from apache_beam.utils.timestamp import Timestamp
 
-from headrace import dead_letters
+from headrace import backoff, dead_letters
 from headrace.append import appender
+from headrace.archive.catalog import Catalog
 from headrace.consumer.dedupe.copies import key_words
 from headrace.consumer.dedupe.memory import Memory
 from headrace.consumer.dedupe.write import write_winners
-from headrace.consumer.steps import Judged, Receipt
+from headrace.consumer.steps import Judged, Tally
 from headrace.job import Job
-from headrace.messages import TIMESTAMP
+from headrace.tables import LIVE_FIELDS
 
 _RECENT = beam.DoFn.StateParam(BagStateSpec("recent", BytesCoder()))
 _RING = [beam.DoFn.StateParam(BagStateSpec(f"ring{index}", BytesCoder())) for index in range(4)]
@@ -32,7 +34,8 @@ def shard_by_key(judged: Judged, job: Job, shards: int) -> Iterator[tuple[str, p
 
     Rows carry what they need of the spec: after an update in place, some of the earlier spec's are still in flight.
     """
-    rows = judged[1].replace_schema_metadata({"keep": job.spec.keep.latest or "", "epoch": job.epoch})
+    made_by = {"keep": job.spec.keep.latest or "", "epoch": job.epoch, "generation": str(job.generation)}
+    rows = judged[1].replace_schema_metadata(made_by)
     if not len(rows):
         return
     owners = key_words(rows)[:, 1] % np.uint64(shards)
@@ -58,12 +61,13 @@ class DedupeAndAppend(beam.DoFn):
         ring1: Any = _RING[1],
         ring2: Any = _RING[2],
         ring3: Any = _RING[3],
-    ) -> Iterator[Receipt]:
+    ) -> Iterator[Tally]:
         job, rows, made_by = self._job, shard[1].replace_schema_metadata(), shard[1].schema.metadata
         horizon = job.spec.stream.dedupe_for // timedelta(microseconds=1)
         memory = Memory(recent, [ring0, ring1, ring2, ring3], timestamp.micros, horizon, self._max_keys)
         keep, epoch = made_by[b"keep"].decode() or None, made_by[b"epoch"].decode()
-        written = write_winners(rows, keep, memory, lambda winners: _append(job, winners, epoch))
+        generation = int(made_by[b"generation"])
+        written = write_winners(rows, keep, memory, lambda winners: append_live(job, winners, epoch, generation))
         if written.refused:
             _dead_letter(job, rows, written.refused)
         silence.set(Timestamp(micros=memory.now + horizon + 1))
@@ -85,9 +89,28 @@ class DedupeAndAppend(beam.DoFn):
             bag.clear()
 
 
-def _append(job: Job, rows: pa.Table, epoch: str) -> dict[int, str]:
-    rows = rows.append_column("_arrived_at", pa.repeat(pa.scalar(datetime.now(UTC), TIMESTAMP), len(rows)))
-    return appender(job.target, job.tables.live).append(rows.append_column("_epoch", pa.repeat(epoch, len(rows))))
+def append_live(job: Job, rows: pa.Table, epoch: str, generation: int) -> dict[int, str]:
+    """Returns the rows that the warehouse refuses.
+
+    Once `replay --all` has switched tables, these rows may never fit them, and the view would not show them anyway.
+    They are then left out. Their messages are in the archive, and the next rebuild refiles them.
+    """
+    for field, value in zip(LIVE_FIELDS, (datetime.now(UTC), epoch, generation), strict=True):
+        rows = rows.append_column(field, pa.repeat(pa.scalar(value, field.type), len(rows)))
+
+    def stop_if_superseded() -> None:
+        if Catalog.read(job.archive.store).supersedes(epoch):
+            raise _Superseded
+
+    with suppress(_Superseded), backoff.before_each_wait(stop_if_superseded):
+        if refused := appender(job.target, job.tables.live).append(rows):
+            stop_if_superseded()
+        return refused
+    return {}
+
+
+class _Superseded(Exception):
+    """The rows were made for an epoch that is no longer in use."""
 
 
 def _dead_letter(job: Job, rows: pa.Table, refused: dict[int, str]) -> None:

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily
@@ -52,7 +53,9 @@ class Counts:
             family.add_metric([self._pipeline], count)
             yield family
 
-    def serve(self, address: str, port: int) -> None:
+    @contextmanager
+    def serving(self, address: str, port: int) -> Iterator[None]:
+        """Serve the counts to Prometheus for as long as the block lasts."""
         registry = CollectorRegistry()
         registry.register(self)
         try:
@@ -63,3 +66,8 @@ class Counts:
                 "Choose another --metrics-port or --metrics-address."
             ) from error
         log.info("Metrics are at http://%s:%d/metrics", address, server.server_port)
+        try:
+            yield
+        finally:
+            server.shutdown()
+            server.server_close()

@@ -1,52 +1,58 @@
-"""The order of durability off Dataflow. For each round of messages:
+"""The order of durability off Dataflow. A round is the messages that were pulled in one window. For each round:
 
 1. They are pulled, and their leases are extended until step 5 (intake.py).
 2. They are archived (pipeline.py).
 3. The rejected are dead-lettered, and the winners appended.
-4. Only then does the pipeline return receipts for them, and remember the copies it wrote.
-5. When the receipts account for every message of the round, all are acknowledged.
+4. Only then does the pipeline return tallies of them, and remember the copies it wrote.
+5. When the tallies account for every message of the round, all are acknowledged.
 
 After a crash before step 5 the broker delivers the round again. Steps 2 and 3 then repeat, which is harmless: replay
 counts a message once, and the view shows an event once.
 """
 
 from collections import Counter
+from pathlib import Path
 
+from headrace.archive.catalog import Catalog
 from headrace.beam_internals.direct_runner import Round
 from headrace.consumer.local_runner.counts import Counts
 from headrace.consumer.local_runner.intake import Intake, Taken
-from headrace.consumer.steps import Receipt
+from headrace.consumer.local_runner.spec_watch import SpecWatch
+from headrace.consumer.steps import Tally
 from headrace.job import Job
 
 
 class Rounds:
     """Feeds the pipeline and hears back from it."""
 
-    def __init__(self, job: Job, intake: Intake, counts: Counts) -> None:
+    def __init__(self, job: Job, intake: Intake, counts: Counts, spec_path: Path | None = None) -> None:
         self._job, self._intake, self._counts = job, intake, counts
+        self._spec_watch = SpecWatch(job, spec_path)
         self._in_flight: Taken | None = None
-        self._receipts: Counter[str] = Counter()
+        self._tallies: Counter[str] = Counter()
         self.superseded = False
 
-    def receive(self, result: Receipt) -> None:
-        self._receipts[result[0]] += result[1]
+    def receive(self, result: Tally) -> None:
+        self._tallies[result[0]] += result[1]
 
     def next_round(self) -> Round | None:
         if self._in_flight is not None:
-            self._check_receipts(self._in_flight)
+            self._check_tallies(self._in_flight)
+            catalog = Catalog.read(self._job.archive.store)
             # What was just stored went to the old tables, so it is left for the consumer that starts next.
-            if self._job.superseded():
+            if catalog.supersedes(self._job.epoch):
                 self.superseded = True
                 return None
+            self._spec_watch.warn_if_changed(catalog)
             self._intake.acknowledge(self._in_flight)
-            self._counts.add(self._receipts)
-            self._in_flight, self._receipts = None, Counter()
+            self._counts.add(self._tallies)
+            self._in_flight, self._tallies = None, Counter()
         self._in_flight = taken = self._intake.take()
         return None if taken is None else Round(taken.batches, taken.start, taken.end)
 
-    def _check_receipts(self, taken: Taken) -> None:
+    def _check_tallies(self, taken: Taken) -> None:
         """The runner also comes back after a step has failed for good, so its coming back proves nothing."""
-        expected, received = taken.messages, self._receipts["received"]
-        settled = self._receipts.total() - received
+        expected, received = taken.messages, self._tallies["received"]
+        settled = self._tallies.total() - received
         if not expected == received == settled:
             raise RuntimeError(f"Of a round of {expected} messages, {settled} are accounted for. None is acknowledged.")

@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 
-from headrace import backoff, clients
+from headrace import backoff, clients, startup
 from headrace.beam_internals.direct_runner import run_in_rounds
 from headrace.consumer.local_runner.counts import Counts
 from headrace.consumer.local_runner.idle import Idleness
@@ -17,7 +18,6 @@ from headrace.consumer.local_runner.intake import Intake
 from headrace.consumer.local_runner.rounds import Rounds
 from headrace.consumer.pipeline import Layout, carry, patient
 from headrace.errors import HeadraceError
-from headrace.job import Job
 from headrace.pubsub import Leases
 from headrace.spec import Spec
 from headrace.target import Target
@@ -31,18 +31,24 @@ CLOUD_PULLERS = 4
 log = logging.getLogger(__name__)
 
 
-def run(spec: Spec, target: Target, counts: Counts, stop: threading.Event, idleness: Idleness | None) -> None:
+def run(
+    spec: Spec,
+    target: Target,
+    counts: Counts,
+    stop: threading.Event,
+    idleness: Idleness | None,
+    spec_path: Path | None = None,
+) -> None:
     """Stream until `stop` is set or the subscription is idle, then drain. Only the start gives up on an outage."""
     impatient = replace(target, patience_seconds=START_PATIENCE_SECONDS)
-    job = patient(Job.start(spec, impatient))
+    job = patient(startup.prepare(spec, impatient))
     layout = Layout.in_process(job)
-    backoff.listeners.append(lambda _: counts.add({"retries": 1}))
     with _reporting(counts, stop), Leases(clients.pubsub(job.target), target.subscription) as leases:
         intake = Intake(leases, layout.window, stop, idleness)
         intake.pull(clients.pubsub(impatient), target.subscription)
         log.info("Consuming %s. Ctrl-C drains and stops.", target.subscription)
         intake.start(clients.pubsub(job.target), target.subscription, 1 if target.is_local else CLOUD_PULLERS)
-        rounds = Rounds(job, intake, counts)
+        rounds = Rounds(job, intake, counts, spec_path)
         try:
             run_in_rounds(rounds, pa.Table, lambda batches: carry(batches, job, layout))
         finally:
@@ -72,10 +78,15 @@ def _reporting(counts: Counts, stop: threading.Event) -> Iterator[None]:
                     "That loses nothing: what is not acknowledged is delivered again."
                 )
 
+    def count_retry(_: str) -> None:
+        counts.add({"retries": 1})
+
+    backoff.listeners.append(count_retry)
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()
     try:
         yield
     finally:
+        backoff.listeners.remove(count_retry)
         done.set()
         reporter.join()

@@ -1,1 +1,4 @@
-"""The raw archive: every message, byte for byte, filed under its day."""
+"""The raw archive: every message, byte for byte, filed under its day.
+
+This package alone names, lists and deletes the archive's objects. `layout.py` has the names.
+"""

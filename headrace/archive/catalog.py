@@ -1,16 +1,21 @@
-"""What the archive was filed by. Each change is a new, numbered object, so only one writer can make the next."""
+"""The catalog says which spec is applied and which epoch is in use.
+
+Each change is a new object with the next number. Only one writer can create that object, so no change is lost.
+"""
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from headrace.archive import layout
 from headrace.errors import Conflict, HeadraceError
 from headrace.storage import Store
 from headrace.timed_names import timed_name
 
-VERSION = 1
+VERSION = 2
 FIRST_EPOCH = "e1"
 
 
@@ -19,12 +24,18 @@ class Catalog(BaseModel):
 
     version: int = VERSION
     number: int = 0
+    #: Makes each change unique, so that a retried write can tell its own object from a rival's.
     writer: str = ""
     #: The archive's current folder. `replay --all` starts a new one when what identifies an event changes.
     epoch: str = FIRST_EPOCH
+    #: What `identity.identity_of` gave for the applied spec.
     identity: dict[str, Any] = {}
     #: A hash of what the tables and the view were last made from.
     layout: str = ""
+    #: The fingerprint of the applied plan, how many plans have been applied so far, and when the last one was.
+    plan: str = ""
+    generation: int = 0
+    applied_at: datetime | None = None
     #: Every way of reading the time that this epoch has used.
     rules: list[str] = []
     #: Earlier epochs, into which a consumer that was left running may still have written.
@@ -36,18 +47,21 @@ class Catalog(BaseModel):
     @classmethod
     def read(cls, store: Store) -> Catalog:
         """Number 0 means that the pipeline has not been provisioned."""
-        names = [name for name in store.objects("catalog") if name.endswith(".json")]
+        names = [name for name in store.objects(layout.CATALOG) if name.endswith(".json")]
         try:
             catalog = cls.model_validate_json(store.read(names[-1])) if names else cls()
         except ValidationError as error:
             raise HeadraceError(f"{store.uri(names[-1])} is damaged. Restore it from a backup.") from error
-        if catalog.version != VERSION:
+        if catalog.version > VERSION:
             raise HeadraceError(f"{store.uri(names[-1])} was written by a newer release. Upgrade Headrace.")
         return catalog
 
+    def supersedes(self, epoch: str) -> bool:
+        return self.epoch != epoch or self.switching_to is not None
+
     def change(self, store: Store, **changes: Any) -> Catalog:
         changed = self.model_copy(update={**changes, "number": self.number + 1, "writer": timed_name()})
-        name, content = f"catalog/{changed.number:08}.json", changed.model_dump_json(indent=1).encode()
+        name, content = layout.catalog(changed.number), changed.model_dump_json(indent=1).encode()
         if not store.create(name, content) and store.read(name) != content:
             raise Conflict("Another command changed the pipeline's spec at the same moment. Run this one again.")
         return changed

@@ -121,7 +121,7 @@ def _inspecting_once() -> Iterator[None]:
 def run_in_rounds(source: Source, element_type: type, steps: Callable[[beam.PCollection], beam.PCollection]) -> None:
     """Run one streaming pipeline in this process, from `source` through `steps` and back, until the source ends."""
     pipeline = beam.Pipeline(BundleBasedDirectRunner(), PipelineOptions([], streaming=True))
-    _ = steps(pipeline | "Pull" >> _Read(source, element_type)) | "Return receipts" >> _Return(source)
+    _ = steps(pipeline | "Pull" >> _Read(source, element_type)) | "Return tallies" >> _Return(source)
     with _inspecting_once():
         # The usual round trip through the runner API would pickle the source.
         pipeline.run(test_runner_api=False).wait_until_finish()

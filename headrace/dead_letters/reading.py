@@ -7,11 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from itertools import product
 
 from headrace import clients
 from headrace.archive.catalog import Catalog
-from headrace.archive.filing import Archive
+from headrace.archive.epoch import Archive
 from headrace.dead_letters.letter import Identity, Letter
 from headrace.pubsub import IDLE_SECONDS, Leases
 from headrace.target import Target
@@ -24,14 +23,14 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Held:
+class Leased:
     """Letters that are acknowledged together or not at all."""
 
     letters: list[Letter]
     lease: int
 
 
-class Reader:
+class LetterReader:
     """Holds every letter it pulls, so that none is offered twice. Leaving `leases` gives them back."""
 
     def __init__(self, target: Target, leases: Leases, reason: str | None, redrive: str | None = None) -> None:
@@ -42,7 +41,7 @@ class Reader:
         self._started = datetime.now(UTC)
         self._acknowledged = 0
 
-    def __iter__(self) -> Iterator[Held]:
+    def __iter__(self) -> Iterator[Leased]:
         """The letters whose reason contains the text asked for."""
         pulled_so_far: set[Identity] = set()
         deadline = time.monotonic() + IDLE_SECONDS
@@ -63,15 +62,15 @@ class Reader:
                     log.warning("%d dead letters are left out: another reader holds them.", unseen)
                 return
 
-    def acknowledge(self, held: Held) -> None:
-        self._leases.acknowledge(held.lease)
-        self._acknowledged += len(held.letters)
+    def acknowledge(self, leased: Leased) -> None:
+        self._leases.acknowledge(leased.lease)
+        self._acknowledged += len(leased.letters)
 
     def _was_there(self, letter: Letter) -> bool:
         """The token catches a redrive's own letters even where the broker's clock is behind ours."""
         return letter.sent_at <= self._started and letter.redrive != self._redrive
 
-    def _hold(self, letters: dict[str, Letter]) -> list[Held]:
+    def _hold(self, letters: dict[str, Letter]) -> list[Leased]:
         groups: dict[str | None, list[str]] = defaultdict(list)
         unwanted = []
         for ack_id, letter in letters.items():
@@ -81,7 +80,7 @@ class Reader:
                 unwanted.append(ack_id)
         if unwanted:
             self._leases.hold(unwanted)
-        return [Held([letters[ack_id] for ack_id in group], self._leases.hold(group)) for group in groups.values()]
+        return [Leased([letters[ack_id] for ack_id in group], self._leases.hold(group)) for group in groups.values()]
 
 
 def with_bytes(target: Target, letter: Letter) -> Letter:
@@ -92,8 +91,9 @@ def with_bytes(target: Target, letter: Letter) -> Letter:
     if (day := letter.archived_under) is None:
         return letter
     catalog = Catalog.read(clients.store(target))
-    for epoch, rule in product([catalog.epoch, *catalog.retired], catalog.rules):
-        if len(found := Archive(clients.store(target), epoch, rule).find(day, {letter.identity})):
+    for epoch in (catalog.epoch, *catalog.retired):
+        archive = Archive(clients.store(target), epoch, "", tuple(catalog.rules))
+        if len(found := archive.find(day, {letter.identity})):
             attributes = json.loads(found["attributes"][0].as_py() or "{}")
             return replace(letter, data=found["data"][0].as_py(), attributes=attributes, archived_under=None)
     return letter

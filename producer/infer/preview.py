@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from headrace import display, messages, sql
-from headrace.cli import output
+from headrace import display, files, messages, sql
 from headrace.decode import Decoded, Decoder, reason_group
 from headrace.decode.screening import screen
 from headrace.errors import QueryError
@@ -24,9 +23,13 @@ UNNAMED_FIELDS = 200
 
 
 @dataclass
-class Preview:
-    """The counts cover the whole file; `rows` and `rejections` hold the first few."""
+class Checked:
+    """The counts cover the whole file, if one was given. `rows` and `rejections` hold the first few."""
 
+    name: str
+    columns: list[str]
+    #: What could not be checked without the services.
+    notes: list[str]
     raw: int = 0
     kept: int = 0
     duplicates: int = 0
@@ -36,6 +39,15 @@ class Preview:
     rejections: list[dict[str, Any]] = field(default_factory=list)
     reasons: dict[str, int] = field(default_factory=dict)
     unnamed_fields: list[str] = field(default_factory=list)
+
+
+def check(spec: Spec, path: str | None, options: files.ReadOptions, shown: int) -> Checked:
+    spec, notes = offline(spec)
+    decoder = checked_decoder(spec)
+    if path is None:
+        return Checked(spec.name, decoder.columns.names, notes)
+    with files.open_file(path) as stream:
+        return replace(preview(spec, decoder, files.read(stream, path, options), path, shown), notes=notes)
 
 
 def offline(spec: Spec) -> tuple[Spec, list[str]]:
@@ -67,8 +79,8 @@ def checked_decoder(spec: Spec) -> Decoder:
     return Decoder(spec, read_lookups(spec, None))
 
 
-def preview(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str, shown: int) -> Preview:
-    result, now = Preview(), datetime.now(UTC)
+def preview(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str, shown: int) -> Checked:
+    result, now = Checked(spec.name, decoder.columns.names, []), datetime.now(UTC)
     reasons: Counter[str] = Counter()
     unnamed: dict[str, None] = {}
     identities = [decoder.schema.empty_table().select(["event_date", "_key"])]
@@ -97,7 +109,7 @@ def _as_messages(batch: pa.Table, now: datetime) -> pa.Table:
     return pa.table([batch["data"], batch["attributes"], *added], schema=messages.SCHEMA)
 
 
-def _add_rejections(result: Preview, reasons: Counter[str], batch: pa.Table, decoded: Decoded, shown: int) -> None:
+def _add_rejections(result: Checked, reasons: Counter[str], batch: pa.Table, decoded: Decoded, shown: int) -> None:
     """Every reason gets an example, however late it first appears."""
     rejected = np.flatnonzero(decoded.rejected)
     for index, reason in zip(rejected.tolist(), decoded.reasons.take(rejected).to_pylist(), strict=True):
@@ -106,19 +118,3 @@ def _add_rejections(result: Preview, reasons: Counter[str], batch: pa.Table, dec
             data = batch["data"][index].as_py()[:EXAMPLE_BYTES].decode(errors="backslashreplace")
             result.rejections.append({"row": result.raw + index + 1, "reason": reason, "data": data})
         reasons[group] += 1
-
-
-def print_preview(result: Preview) -> None:
-    if result.rows:
-        output.print_table(list(result.rows[0]), [list(row.values()) for row in result.rows])
-        output.say("")
-    output.say(
-        f"{result.raw:,} raw: {result.kept:,} kept, {result.duplicates:,} duplicates, "
-        f"{result.rejected:,} rejected, {result.filtered:,} filtered."
-    )
-    first = {reason_group(rejection["reason"]): rejection for rejection in reversed(result.rejections)}
-    for group, count in result.reasons.items():
-        example = first[group]
-        output.say(f"{count:>8,}  {example['reason']}\n{'':10}first in row {example['row']:,}: {example['data'][:300]}")
-    if result.unnamed_fields:
-        output.say(f"Fields that no column names, kept in the archive only: {', '.join(result.unnamed_fields)}")

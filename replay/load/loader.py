@@ -1,49 +1,53 @@
-"""`load`: files into the archive, then a rebuild of the days that they touch."""
+"""`load`: files into the archive, and then a rebuild of the days that they touch."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from headrace import files
-from headrace.errors import UsageError
-from headrace.replay.load import delivery as loads
-from headrace.replay.load.delivery import Load
-from headrace.replay.rebuild.days import Rebuild
+from headrace.archive.catalog import Catalog
+from headrace.errors import Conflict, UsageError
+from headrace.replay import refiling, runs
+from headrace.replay.load.archiving import Load, archive_rows
+from headrace.replay.load.delivery import Delivery, receive
+from headrace.replay.rebuild.days import Rebuild, superseded
 from headrace.replay.runs import Run
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Loading:
+class Loader:
     rebuild: Rebuild
     options: files.ReadOptions
     day: date | None = None
-    replace: bool = False
+    replacing: bool = False
     #: What was wrong with the files that could not be loaded. One bad file does not stop the others.
     problems: list[str] = field(default_factory=list)
 
-    def files(self, paths: list[str]) -> Iterator[Run]:
+    def load(self, paths: list[str]) -> Iterator[Run]:
         done = []
         for path in paths:
             try:
-                with loads.receive(self.rebuild.job, path, self.options, self.day) as delivery:
+                with receive(self.rebuild.job.spec, path, self.options, self.day) as delivery:
                     done.append(self.archive(delivery))
             except UsageError as error:
                 self.problems.append(f"{error}\nNothing was loaded from {path}.")
-        if self.problems and (self.replace or not done):
+        if self.problems and (self.replacing or not done):
             self.problems += ["No other file was loaded either, since --replace needs them all."] if done else []
             return iter(())
         return self.publish(done)
 
-    def archive(self, delivery: loads.Delivery) -> Load:
-        load = loads.archive_rows(self.rebuild.job, delivery, self.rebuild.name, again=self.replace)
+    def archive(self, delivery: Delivery) -> Load:
+        load = archive_rows(self.rebuild.job, delivery, self.rebuild.name, self.replacing)
         if not load.rows and not self.day:
             raise UsageError(f"{load.path} has no rows. Check that it was delivered whole.")
-        log.info(
-            "%s: %s rows%s.", load.path, f"{load.rows:,}", ", already in the archive" if load.known else " archived"
-        )
+        how = ", already in the archive" if load.reading.known else " archived"
+        how = " archived, in place of the way it was read before" if load.corrects else how
+        log.info("%s: %s rows%s.", load.path, f"{load.rows:,}", how)
         if load.undated:
             reasons = "; ".join(reason for reason, _ in load.undated_reasons.most_common(5))
             message = (
@@ -57,13 +61,50 @@ class Loading:
         return load
 
     def publish(self, done: list[Load]) -> Iterator[Run]:
-        archive = self.rebuild.job.archive
-        for load in done:
-            if load.rows:
-                archive.finish(load.load_id)
+        """Requests come before the loads are marked as complete, which is the moment when both take effect."""
+        job, filled = self.rebuild.job, [load for load in done if load.rows]
+        refiling.refile_waiting(job)
         named = {self.day} if self.day else set()
-        days = sorted(named.union(*(load.days for load in done)))
-        # With --date, a stray row from another day must not replace that day's loads.
-        for day in (named or days) if self.replace else ():
-            archive.replace_loads(day, keep={load.load_id for load in done})
-        return self.rebuild.days(days)
+        days = named.union(*(load.days for load in done))
+        set_aside = self._correct_readings(filled)
+        if set_aside:
+            days |= set_aside.keys() & runs.published(job.tables).keys()
+        # With --date, a row from another day must not replace that day's loads.
+        for day in (named or set().union(*(load.days for load in done))) if self.replacing else ():
+            set_aside[day] = job.archive.replace_loads(day, {load.load_id for load in filled})
+        if set_aside:
+            self._tell_a_running_build()
+        for load in filled:
+            job.archive.loads.finish(load.load_id)
+            self._warn_if_replaced(load)
+        consent = replace(self.rebuild.consent, replacing=set_aside)
+        return replace(self.rebuild, consent=consent).publish(sorted(days))
+
+    def _correct_readings(self, done: list[Load]) -> dict[date, frozenset[str]]:
+        """Set the earlier readings of these files aside. Returns them, for each day that either reading touches."""
+        archive = self.rebuild.job.archive
+        leaving: dict[date, frozenset[str]] = defaultdict(frozenset)
+        coming = defaultdict(set)
+        for load in (load for load in done if load.corrects):
+            for day in {item.day for item in archive.objects_of({load.load_id, *load.corrects})}:
+                leaving[day] |= load.corrects
+                coming[day].add(load.load_id)
+        for day in leaving:
+            archive.swap_loads(day, leaving[day], coming[day])
+        return dict(leaving)
+
+    def _tell_a_running_build(self) -> None:
+        """Changing the catalog keeps `replay --all` from switching to a copy that it made before these requests."""
+        job = self.rebuild.job
+        while not (catalog := Catalog.read(job.archive.store)).supersedes(job.epoch):
+            with suppress(Conflict):
+                if catalog.building:
+                    catalog.change(job.archive.store)
+                return
+        raise superseded()
+
+    def _warn_if_replaced(self, load: Load) -> None:
+        archive = self.rebuild.job.archive
+        for day in sorted(load.days) if load.reading.known else ():
+            if load.load_id not in archive.sources(day).loads:
+                log.warning("%s does not count on %s. To bring it back, load it with --replace.", load.path, day)

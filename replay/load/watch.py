@@ -10,26 +10,24 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from headrace import clients, files
+from headrace import files
 from headrace.errors import ServiceError, UsageError
-from headrace.replay.load import delivery as loads
-from headrace.replay.load.loader import Loading
+from headrace.replay.load.delivery import receive
+from headrace.replay.load.loader import Loader
 from headrace.replay.runs import Run
 
 POLL_SECONDS = 0.5
 RETRY_SECONDS = 10.0
 log = logging.getLogger(__name__)
 
+#: A file's path, size and time of last change.
 Version = tuple[str, int, int]
 
 
-def watch(folder: str, settle_seconds: float, start: Callable[[], Loading]) -> Iterator[Run]:
-    """Until Ctrl-C or SIGTERM. `start` is called for each file, so that each meets the spec as it then is."""
+def watch(folder: str, settle_seconds: float, start: Callable[[], Loader], stop: threading.Event) -> Iterator[Run]:
+    """`start` is called for each file, so that each meets the spec as it then is."""
     if not Path(folder).is_dir():
         raise UsageError(f"--watch needs a local folder; {folder} is not one. For a bucket, see docs/google-cloud.md.")
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
     log.info("Watching %s. Ctrl-C stops.", folder)
     due: dict[Version, float] = {}
     while not stop.is_set():
@@ -47,22 +45,20 @@ def watch(folder: str, settle_seconds: float, start: Callable[[], Loading]) -> I
         stop.wait(POLL_SECONDS)
 
 
-def _load_once(loading: Loading, path: str) -> Iterator[Run]:
-    """The mark comes after the rebuild, so a watcher that is killed in between finishes the job when it restarts."""
-    store = clients.store(loading.rebuild.job.target)
+def _load_once(loader: Loader, path: str) -> Iterator[Run]:
+    """A file is noted as done after its rebuild, so a watcher that is killed in between finishes when it restarts."""
+    job = loader.rebuild.job
     try:
-        with loads.receive(loading.rebuild.job, path, loading.options, loading.day) as delivery:
-            mark = f"loads/{delivery.load_id}.watched"
-            with suppress(FileNotFoundError):
-                store.read(mark)
+        with receive(job.spec, path, loader.options, loader.day) as delivery:
+            if job.archive.loads.watched(delivery.file_id):
                 return
-            load = loading.archive(delivery)
+            load = loader.archive(delivery)
     except UsageError as error:
         log.error("%s\nNothing was loaded from %s. It will be read again if it changes.", error, path)
         return
-    yield from loading.publish([load])
-    store.create(mark, b"")
-    for problem in loading.problems:
+    yield from loader.publish([load])
+    job.archive.loads.finish_watching(delivery.file_id)
+    for problem in loader.problems:
         log.error("%s", problem)
 
 
@@ -84,9 +80,10 @@ def _being_written(path: str) -> bool:
     """Linux refuses a read lease on a file that is open for writing. Elsewhere, settling is the only sign."""
     if not hasattr(fcntl, "F_SETLEASE"):
         return False
-    signal.signal(signal.SIGIO, signal.SIG_IGN)  # Sent if a writer opens the file while the lease is held.
     try:
         with open(path, "rb") as file:
+            # A writer that opens the file during the lease causes a signal. SIGURG is ignored; SIGIO would kill us.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except OSError as error:
         return isinstance(error, BlockingIOError)

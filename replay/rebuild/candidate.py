@@ -7,24 +7,16 @@ from datetime import date
 
 import pyarrow as pa
 
-from headrace import migration, schema
+from headrace import schema, stand_ins
 from headrace.decode import reason_group
 from headrace.errors import Conflict
 from headrace.replay.runs import Run
 from headrace.replay.stage.steps import Staged
-from headrace.tables import REJECTED_SCHEMA, Tables, listed
+from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, SCRATCH, Tables, listed
 from headrace.timed_names import timed_name
 from headrace.warehouse import Parameters, Warehouse
 
 REASONS_READ = 1_000
-
-
-def held_name(tables: Tables, day: date) -> str:
-    return f"{tables.spec.name}__held_{day.isoformat().replace('-', '')}"
-
-
-def scratch_prefix(tables: Tables) -> str:
-    return f"{tables.spec.name}__scratch_"
 
 
 def rejection_reasons(warehouse: Warehouse, source: str) -> dict[str, int]:
@@ -35,7 +27,7 @@ def rejection_reasons(warehouse: Warehouse, source: str) -> dict[str, int]:
     )
     counts: Counter[str] = Counter()
     firsts: dict[str, str] = {}
-    for row in rows.to_pylist():  # A group goes by its first reason, which keeps a line number to look at.
+    for row in rows.to_pylist():  # A group is named by its first reason, which has a line number to look at.
         counts[firsts.setdefault(reason_group(row["reason"]), row["reason"])] += row["n"]
     return dict(counts.most_common())
 
@@ -57,7 +49,7 @@ class Candidate:
         self.day = day
         self.made: list[str] = []
         self._warehouse = tables.warehouse
-        self._prefix = scratch_prefix(tables) + timed_name()
+        self._prefix = tables.spec.name + SCRATCH + timed_name()
         #: For each published table, the table or subquery that replaces the day in it, and their columns.
         self._replacements: dict[str, tuple[str, list[str]]] = {}
 
@@ -76,7 +68,7 @@ class Candidate:
         return self._warehouse.ref(name)
 
     def fill(self, staged: Staged) -> None:
-        """Most events come once. Only the others are ranked, and the day is first written whole when it publishes."""
+        """Most events come once, so only the others are ranked. The whole day is not written until it publishes."""
         tables, names = self.tables, self.tables.row_schema.names
         copies = self._staged("copies", pa.schema(map(schema.unmarked, tables.row_schema)), staged.uris["rows"])
         away = self._staged("away", REJECTED_SCHEMA, staged.uris["turned_away"])
@@ -89,7 +81,7 @@ class Candidate:
         columns = ", ".join(
             f"{_with_json(schema.quoted(f.name), f)} AS {schema.quoted(f.name)}" for f in tables.row_schema
         )
-        #: Like `rejected`, it is SQL that can follow FROM.
+        #: Like `rejected` and `messages`, this is SQL that can follow FROM.
         self.rows = f"""(SELECT {columns} FROM (
             SELECT {listed(names)} FROM {copies} AS _copy
             WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner WHERE _winner._key = _copy._key)
@@ -100,6 +92,15 @@ class Candidate:
             f"SELECT * FROM {away} WHERE TRUE "
             "QUALIFY ROW_NUMBER() OVER (PARTITION BY message_id, publish_time ORDER BY outcome, reason) = 1",
         )
+        #: The id and publish time of every message that the day's sources hold.
+        self.messages = (
+            f"(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {copies} "
+            f"UNION ALL SELECT message_id, publish_time FROM {away})"
+        )
+        losers = f"""(SELECT DISTINCT event_date, _message_id AS message_id, _publish_time AS publish_time
+            FROM {rivals} AS _rival WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner
+              WHERE _winner._message_id = _rival._message_id AND _winner._publish_time = _rival._publish_time))"""
+        self._replacements[tables.duplicates] = losers, DUPLICATES_SCHEMA.names
         self._replacements[tables.daily] = self.rows, names
         self._replacements[tables.rejected] = self.rejected, REJECTED_SCHEMA.names
 
@@ -128,11 +129,11 @@ class Candidate:
             f"UNION ALL SELECT {listed(columns)} FROM {own} AS _new)"
             for table, (own, columns) in self._replacements.items()
         }
-        stand_ins = migration.checked_stand_ins(tables, merged[tables.daily], merged[tables.rejected])
+        readable = stand_ins.for_checked_rows(tables, merged[tables.daily], merged[tables.rejected])
         for name in tables.spec.reports:
             if tables.report(name) in merged:
-                stand_ins[name] = f"SELECT * FROM {merged[tables.report(name)]} AS _rows"
-        return migration.standing_in(query, stand_ins)
+                readable[name] = f"SELECT * FROM {merged[tables.report(name)]} AS _rows"
+        return stand_ins.applied(query, readable, tables.datasets)
 
     def add_report(self, name: str) -> None:
         query = self.as_published(self.tables.spec.reports[name])
@@ -153,10 +154,17 @@ class Candidate:
                 f"INSERT INTO {ref(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {own} AS _new",
             ]
         commit(self.tables, run, previous, statements)
+        # While `replay --all` builds, a candidate that was held belongs to the tables that are still in use.
+        held = self.tables.held(self.day)
+        if not self.tables.suffix and self._warehouse.schema(held) is not None:
+            self._warehouse.drop(f"{held}_rejected")
+            self._warehouse.drop(held)
 
-    def keep(self) -> str:
-        """Keep the rows and rejections for inspection, until the day publishes."""
-        name = held_name(self.tables, self.day)
+    def keep(self) -> str | None:
+        """Keep the rows and rejections for inspection until the day publishes, and return the table's name."""
+        if self.tables.in_dry_run:
+            return None
+        name = self.tables.held(self.day)
         self._warehouse.save(name, f"SELECT * FROM {self.rows} AS _row")
         self._warehouse.save(f"{name}_rejected", f"SELECT * FROM {self.rejected} AS _message")
         return name
@@ -166,7 +174,7 @@ _CURRENT_RUN = "event_date = @event_date AND epoch = @epoch AND is_current"
 
 
 def commit(tables: Tables, run: Run, previous: Run | None, statements: list[str]) -> None:
-    """Store the run with these statements, if the day's published run is still `previous`: compare and swap."""
+    """Store the run with these statements, if the day's published run is still `previous`. Else raise Conflict."""
     runs, lock = tables.warehouse.ref(tables.runs), tables.warehouse.ref(tables.lock)
     insertion, parameters = run.insertion(tables)
     try:

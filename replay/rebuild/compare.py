@@ -1,15 +1,25 @@
 """Comparing a candidate with stored rows, event by event."""
 
 import json
+from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
+import pyarrow as pa
+
 from headrace import display
 from headrace.replay.rebuild.candidate import Candidate
-from headrace.schema import quoted
-from headrace.tables import Tables, listed
+from headrace.schema import quoted, sql_type, type_name
+from headrace.tables import Tables
 
 EXAMPLES = 5
+#: Two different types among these are compared as that type. The first entry that fits applies.
+_COMMON_TYPES = (
+    ({"NUMERIC", "FLOAT64"}, "FLOAT64"),
+    ({"INT64", "NUMERIC", "FLOAT64"}, "NUMERIC"),
+    ({"DATE", "DATETIME"}, "DATETIME"),
+    ({"STRING", "INT64", "NUMERIC", "FLOAT64", "BOOL", "DATE"}, "STRING"),
+)
 
 
 def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, str]) -> dict[str, Any]:
@@ -67,12 +77,11 @@ def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, 
 def by_content(new: Tables, old: Tables, day: date) -> dict[str, Any]:
     """Across a change of identity no key carries over, so a changed row shows as one removed and one added."""
     warehouse = new.warehouse
-    stored = {name.lower() for name in (warehouse.schema(old.daily) or new.columns).names}
-    values = listed(name for name in new.columns.names if name.lower() in stored) or "event_date"
+    stored = warehouse.schema(old.daily) or new.columns
     sides = " UNION ALL ".join(
-        f"SELECT TO_JSON_STRING(STRUCT({values})) AS content, {sign} AS side "
-        f"FROM {warehouse.ref(tables.daily)} AS _row WHERE event_date = @day"
-        for tables, sign in ((new, 1), (old, -1))
+        f"SELECT TO_JSON_STRING(STRUCT({_shared_fields('_row', mine, theirs, 0) or 'event_date'})) AS content, "
+        f"{sign} AS side FROM {warehouse.ref(tables.daily)} AS _row WHERE event_date = @day"
+        for tables, sign, mine, theirs in ((new, 1, new.columns, stored), (old, -1, stored, new.columns))
     )
     found = warehouse.query(
         f"""SELECT content, net > 0 AS added, SUM(ABS(net)) OVER (PARTITION BY net > 0) AS total
@@ -91,3 +100,30 @@ def by_content(new: Tables, old: Tables, day: date) -> dict[str, Any]:
         result[name] = row["total"]
         result["examples"][name].append(json.loads(row["content"]))
     return result
+
+
+def _shared_fields(parent: str, mine: Iterable[pa.Field], theirs: Iterable[pa.Field], depth: int) -> str:
+    """The fields that both sides have, in one order and with one spelling, as the arguments of a STRUCT."""
+    own, other = ({field.name.lower(): field for field in fields} for fields in (mine, theirs))
+    return ", ".join(
+        f"{_comparable(f'{parent}.{quoted(own[name].name)}', own[name], other[name], depth)} "
+        f"AS {quoted(min(own[name].name, other[name].name))}"
+        for name in sorted(own.keys() & other.keys())
+    )
+
+
+def _comparable(value: str, mine: pa.Field, theirs: pa.Field, depth: int) -> str:
+    """SQL for a value in a type that both sides can be cast to, so that equal values are written alike."""
+    if sql_type(mine) == sql_type(theirs) or pa.types.is_list(mine.type) != pa.types.is_list(theirs.type):
+        return value
+    if pa.types.is_list(mine.type):
+        elements = (field.with_type(field.type.value_type) for field in (mine, theirs))
+        item = _comparable(f"_item{depth}", next(elements), next(elements), depth + 1)
+        return (
+            f"ARRAY(SELECT {item} FROM UNNEST({value}) AS _item{depth} WITH OFFSET AS _at{depth} ORDER BY _at{depth})"
+        )
+    kinds = {type_name(mine), type_name(theirs)}
+    if kinds == {"RECORD"} and (fields := _shared_fields(value, mine.type, theirs.type, depth)):
+        return f"IF({value} IS NULL, NULL, STRUCT({fields}))"
+    common = next((kind for among, kind in _COMMON_TYPES if kinds <= among), None)
+    return f"SAFE_CAST({value} AS {common})" if common else value

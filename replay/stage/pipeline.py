@@ -6,21 +6,20 @@ import apache_beam as beam
 from apache_beam.metrics import Metrics
 
 from headrace.job import Job
-from headrace.replay.stage import steps as staging
-from headrace.replay.stage.steps import Bundle
+from headrace.replay.stage import steps
 
 
-def stage_days(pipeline: beam.Pipeline, job: Job, bundles: list[Bundle], folder: str) -> None:
+def stage_days(pipeline: beam.Pipeline, job: Job, bundles: list[steps.Bundle], folder: str) -> None:
     _ = (
         pipeline
         | "List the objects" >> beam.Create(bundles)
-        | "Read the archive" >> beam.FlatMap(staging.read, job, folder)
-        | "Decode" >> beam.FlatMap(_decode, job)
-        | "Stage" >> beam.Map(staging.write, job, folder)
+        | "Read the archive" >> beam.FlatMap(steps.read, job, folder)
+        | "Decode" >> beam.FlatMap(_decode, job, folder)
+        | "Stage" >> beam.Map(steps.write, job, folder)
     )
 
 
-def _decode(piece: staging.Piece, job: Job) -> Iterator[staging.Piece]:
-    for part in staging.decode(piece, job):
+def _decode(piece: steps.Piece, job: Job, folder: str) -> Iterator[steps.Piece]:
+    for part in steps.decode(piece, job, folder):
         Metrics.counter("headrace", part.kind).inc(len(part.table))
         yield part

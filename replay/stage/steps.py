@@ -1,11 +1,13 @@
 """The batch job's steps as plain functions, and reading back what they staged.
 
-A step's output has a name that depends only on its input, so a retried bundle stages nothing twice.
+The name of a step's output depends only on its input, so a retried bundle stages nothing twice. What goes wrong with
+one day is staged as a note for that day, so that it stops no other.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 import numpy as np
@@ -13,21 +15,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from headrace import clients, schema
+from headrace import schema
 from headrace.archive import objects
-from headrace.archive.objects import Archived, Damaged
+from headrace.archive.objects import STREAM, Archived, Damaged
+from headrace.archive.scratch import Scratch
+from headrace.errors import ServiceError
 from headrace.job import Job
-from headrace.storage import Store
+from headrace.replay.runs import Finding
 from headrace.tables import REJECTED_SCHEMA
 
-#: Of compressed objects: about 200,000 ordinary events.
+#: The compressed size of a bundle, which is about 200,000 ordinary events.
 BUNDLE_BYTES = 8_000_000
 PREVIEW_BYTES = 1_000
+
+#: The kinds of note. All but MOVED are also the name of the check that the day then fails.
+DAMAGED, MISFILED, FAILED, MOVED = "damaged_archive", "misfiled", "build_failed", "moved"
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Some of one day's objects: a worker's unit of work."""
+    """Some of one day's objects, which are a worker's unit of work. They are all streamed, or all loaded."""
 
     day: date
     number: int
@@ -36,9 +43,11 @@ class Bundle:
 
 @dataclass(frozen=True)
 class Piece:
+    """What passes between steps. Its `kind` is `streamed` or `loaded` for messages, then `rows` or `turned_away`."""
+
     day: date
     name: str
-    kind: str  # messages, rows or turned_away
+    kind: str
     table: pa.Table
 
 
@@ -47,64 +56,96 @@ class Staged:
     """What the job left for one day."""
 
     uris: dict[str, list[str]] = field(default_factory=lambda: {"rows": [], "turned_away": []})
-    damage: list[str] = field(default_factory=list)
-    #: An object was merged or refiled between the listing and the reading.
+    #: Why the day cannot be built.
+    faults: list[Finding] = field(default_factory=list)
+    #: Whether an object was merged or refiled between the listing and the reading.
     moved: bool = False
 
 
-def bundles(days: Mapping[date, list[Archived]]) -> list[Bundle]:
-    groups = [(day, group) for day, found in days.items() for group in objects.grouped(found, BUNDLE_BYTES)]
+def bundles(days: Mapping[date, Sequence[Archived]]) -> list[Bundle]:
+    groups = [
+        (day, group)
+        for day, found in days.items()
+        for streamed in (True, False)
+        for group in objects.grouped((item for item in found if (item.origin == STREAM) == streamed), BUNDLE_BYTES)
+    ]
     return [Bundle(day, number, tuple(group)) for number, (day, group) in enumerate(groups)]
 
 
 def read(bundle: Bundle, job: Job, folder: str) -> Iterator[Piece]:
-    store, name = clients.store(job.target), f"{bundle.day}.{bundle.number}"
-    try:
-        for number, batch in enumerate(objects.read(store, bundle.objects)):
-            yield Piece(bundle.day, f"{name}-{number}", "messages", batch)
-    except Damaged as damage:
-        store.create(f"{folder}/{name}.damaged.txt", str(damage).encode())
-    except FileNotFoundError:
-        store.create(f"{folder}/{name}.moved.txt", b"")
+    name = f"{bundle.day}.{bundle.number}"
+    kind = "streamed" if bundle.objects[0].origin == STREAM else "loaded"
+    with _noting_faults(job, folder, name):
+        for number, batch in enumerate(job.archive.read(bundle.objects)):
+            yield Piece(bundle.day, f"{name}-{number}", kind, batch)
 
 
-def decode(piece: Piece, job: Job) -> Iterator[Piece]:
-    decoded = job.decoder.decode(piece.table, piece.day)
-    if pc.any(pc.not_equal(decoded.rows["event_date"], piece.day)).as_py():
-        raise AssertionError(f"A message filed under {piece.day} now has another day, though the identity is the same.")
-    if len(decoded.rows):
-        yield Piece(piece.day, piece.name, "rows", decoded.rows)
-    away = decoded.rejected | decoded.filtered
-    if away.any():
-        messages, filtered = piece.table.filter(away), decoded.filtered[away]
-        starts = pc.binary_slice(pc.if_else(filtered, None, messages["data"]), 0, PREVIEW_BYTES).to_pylist()
-        columns = [
-            pa.repeat(piece.day, len(messages)),
-            messages["message_id"],
-            messages["publish_time"],
-            np.where(filtered, "filtered", "rejected"),
-            decoded.reasons.filter(away),
-            [None if start is None else start.decode(errors="replace") for start in starts],
-        ]
-        yield Piece(piece.day, piece.name, "turned_away", pa.table(columns, schema=REJECTED_SCHEMA))
+def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
+    with _noting_faults(job, folder, piece.name):
+        # With no time of its own, a streamed event belongs to its arrival day, and a loaded one to its load's day.
+        decoded = job.decoder.decode(piece.table, None if piece.kind == "streamed" else piece.day)
+        if pc.any(pc.not_equal(decoded.rows["event_date"], piece.day)).as_py():
+            raise _Misfiled
+        if len(decoded.rows):
+            yield replace(piece, kind="rows", table=decoded.rows)
+        away = decoded.rejected | decoded.filtered
+        if away.any():
+            messages, filtered = piece.table.filter(away), decoded.filtered[away]
+            starts = pc.binary_slice(pc.if_else(filtered, None, messages["data"]), 0, PREVIEW_BYTES).to_pylist()
+            columns = [
+                pa.repeat(piece.day, len(messages)),
+                messages["message_id"],
+                messages["publish_time"],
+                np.where(filtered, "filtered", "rejected"),
+                decoded.reasons.filter(away),
+                [None if start is None else start.decode(errors="replace") for start in starts],
+            ]
+            yield replace(piece, kind="turned_away", table=pa.table(columns, schema=REJECTED_SCHEMA))
 
 
 def write(piece: Piece, job: Job, folder: str) -> None:
-    table, sink = piece.table, pa.BufferOutputStream()
-    plain = table.cast(pa.schema(map(schema.unmarked, table.schema)))
-    pq.write_table(plain, sink, compression="snappy", use_dictionary=False, write_statistics=False, store_schema=False)
-    clients.store(job.target).create(f"{folder}/{piece.name}.{piece.kind}.parquet", sink.getvalue().to_pybytes())
+    with _noting_faults(job, folder, piece.name):
+        table, sink = piece.table, pa.BufferOutputStream()
+        plain = table.cast(pa.schema(map(schema.unmarked, table.schema)))
+        pq.write_table(
+            plain, sink, compression="snappy", use_dictionary=False, write_statistics=False, store_schema=False
+        )
+        Scratch(job.archive.store, folder).write(f"{piece.name}.{piece.kind}.parquet", sink.getvalue().to_pybytes())
 
 
-def collect(store: Store, folder: str) -> dict[date, Staged]:
+class _Misfiled(Exception):
+    """The plan gives an event another day than the one that it is filed under."""
+
+
+@contextmanager
+def _noting_faults(job: Job, folder: str, name: str) -> Iterator[None]:
+    try:
+        yield
+        return
+    except ServiceError:
+        raise  # An outage is not the fault of one day.
+    except FileNotFoundError:
+        kind, text = MOVED, ""
+    except Damaged as damage:
+        kind, text = DAMAGED, str(damage)
+    except _Misfiled:
+        kind = MISFILED
+        text = f"some of its events belong to another day under this spec. Refile: {job.target.command('replay --all')}"
+    except Exception as error:
+        kind = FAILED
+        text = f"its messages could not be decoded ({error!r:.300}). Unless memory ran out, please report this bug."
+    Scratch(job.archive.store, folder).write(f"{name}.{kind}.txt", text.encode())
+
+
+def collect(scratch: Scratch) -> dict[date, Staged]:
     found: dict[date, Staged] = defaultdict(Staged)
-    for name in store.objects(folder):
-        day, _, kind, _ = name.rpartition("/")[2].split(".")
+    for name in (name for name in scratch.names() if name.endswith((".parquet", ".txt"))):
+        day, _, kind, _ = name.split(".")
         staged = found[date.fromisoformat(day)]
-        if kind == "damaged":
-            staged.damage.append(store.read(name).decode())
-        elif kind == "moved":
+        if kind in staged.uris:
+            staged.uris[kind].append(scratch.uri(name))
+        elif kind == MOVED:
             staged.moved = True
-        else:
-            staged.uris[kind].append(store.uri(name))
+        elif (fault := Finding(kind, False, scratch.read(name).decode(), forceable=False)) not in staged.faults:
+            staged.faults.append(fault)
     return found

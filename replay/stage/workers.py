@@ -1,7 +1,8 @@
 """The batch job on this machine: each core runs the same pipeline on its share of the bundles.
 
 Beam's own parallel modes are not the default here, since they open ports on every interface and do not notice a
-worker that was killed.
+worker that was killed. Nor is ProcessPoolExecutor: it either forks, which gRPC does not survive, or imports the user's
+script again in each worker.
 """
 
 import logging
@@ -13,29 +14,30 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from headrace import logs
 from headrace.errors import HeadraceError
 from headrace.job import Job
 from headrace.replay.stage.steps import BUNDLE_BYTES, Bundle
 
 MOST_PROCESSES = 4
 
-log = logging.getLogger(__name__)
-
 
 def stage(job: Job, bundles: list[Bundle], folder: str, beam_options: Sequence[str]) -> None:
-    """Given Beam options, it is one pipeline, and they decide how it runs."""
+    """With Beam options there is one pipeline, and the options decide how it runs."""
     size = sum(item.size for bundle in bundles for item in bundle.objects)
     count = 1 if beam_options else min(os.cpu_count() or 1, MOST_PROCESSES, len(bundles), size // BUNDLE_BYTES or 1)
     with ExitStack() as stack:
         others = [stack.enter_context(_started(job, bundles[place::count], folder)) for place in range(1, count)]
         _run(job, bundles[::count], folder, beam_options)
         for other in others:
+            assert other.stdout is not None
+            if complaint := other.stdout.read().decode():
+                raise HeadraceError(complaint)
             if status := other.wait():
                 raise _failed(f"lost a worker process (status {status}; -9 often means that memory ran out)")
 
 
 def _run(job: Job, bundles: list[Bundle], folder: str, beam_options: Sequence[str] = ()) -> None:
+    # Beam is imported here so that a command that finds nothing to rebuild does not wait for it.
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
 
@@ -61,12 +63,14 @@ def _failed(how: str) -> HeadraceError:
 
 @contextmanager
 def _started(job: Job, bundles: list[Bundle], folder: str) -> Iterator[subprocess.Popen[bytes]]:
-    """In a session of its own, so that Ctrl-C reaches the parent alone. -P keeps the user's folder off the path."""
+    """A worker has its own session, so Ctrl-C reaches only the parent. -P keeps the user's folder off its path."""
     command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True) as process:
+    with subprocess.Popen(
+        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+    ) as process:
         try:
             assert process.stdin is not None
-            with suppress(BrokenPipeError):  # Its status will tell.
+            with suppress(BrokenPipeError):  # Its exit status says why it ended.
                 process.stdin.write(pickle.dumps((job, bundles, folder)))
             yield process
         finally:
@@ -79,11 +83,11 @@ def _exit_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    logs.configure()
+    logging.root.addHandler(logging.NullHandler())  # The parent reports what goes wrong.
     share = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
         _run(*share)
     except HeadraceError as error:
-        log.error("%s", error)
+        print(error, end="")
         sys.exit(1)

@@ -1,22 +1,23 @@
 """Gathering what `status` shows. Nothing is changed, and the fields below are its JSON."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from headrace import migration
 from headrace.archive.catalog import Catalog
 from headrace.dead_letters import listing
+from headrace.decode import reason_group
 from headrace.errors import ServiceError
 from headrace.job import Job
 from headrace.migration import NeedsRebuild
 from headrace.replay import runs
-from headrace.replay.rebuild.candidate import held_name, rejection_reasons
-from headrace.replay.runs import Run
+from headrace.replay.rebuild.candidate import rejection_reasons
+from headrace.replay.runs import Run, Standing
 from headrace.replay.status.unnamed import unnamed_fields
 from headrace.schema import quoted
-from headrace.tables import COUNTS, Tables
+from headrace.tables import COUNTS, GENERATION, Tables
 
 RUNS_SHOWN = 50
 REASONS_SHOWN = 10
@@ -112,11 +113,19 @@ def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
         migration.refuse_changed_identity(tables, catalog)
     except NeedsRebuild as error:
         warnings.append(str(error))
-    published, held, archived = runs.published(tables), runs.held(tables), job.archive.days()
+    standing = Standing.read(job)
+    published, held, archived = standing.published, standing.held, standing.archived
     every = sorted({*archived, *published, *held})
-    pending = [d for d in every if d not in held and not runs.is_current(published.get(d), archived.get(d, []), job)]
+    pending = sorted(standing.stale - held.keys())
     shown = sorted({*every[-most_days:], *held})
     days = _days(tables, shown, published, held, set(pending))
+    warnings += [
+        f"{tables.daily} has {rows:,} rows for {day}, where its run published {published[day].counts['kept']:,}. "
+        f"Mend it: {job.target.command(f'replay --date {day}')}"
+        for day, rows in sorted(standing.altered.items())
+    ]
+    if not warnings:
+        warnings += _behind_the_spec(job, catalog)
     try:
         dead_letters = _dead_letters(job)
     except ServiceError as error:
@@ -133,9 +142,28 @@ def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
         rejection_reasons=_rejection_reasons(tables, days),
         dead_letters=dead_letters,
         unnamed_fields=unnamed_fields(job, archived),
-        runs=list(map(_past, runs.history(tables, RUNS_SHOWN))),
+        runs=list(map(_past, runs.latest(tables, RUNS_SHOWN))),
         warnings=warnings,
     )
+
+
+def _behind_the_spec(job: Job, catalog: Catalog) -> Iterator[str]:
+    """Warn of a view that lacks the spec's columns, and of a consumer that still runs with an earlier spec."""
+    tables, command = job.tables, job.target.command
+    shown = {field.name.lower() for field in tables.warehouse.schema(tables.view) or []}
+    if new := [name for name in tables.visible if name.lower() not in shown]:
+        yield f"The tables lack {', '.join(new)}. Run `{command('up')}`, and restart any running consumer."
+    if catalog.applied_at:
+        late = tables.warehouse.query(
+            f"SELECT COALESCE({GENERATION}, 0) AS generation FROM {tables.warehouse.ref(tables.live)} "
+            "WHERE _arrived_at > @applied ORDER BY _arrived_at DESC LIMIT 1",
+            {"applied": catalog.applied_at},
+        )
+        if len(late) and late["generation"][0].as_py() < catalog.generation:
+            yield (
+                "The newest rows came from a consumer that has an earlier spec, so they lack what has changed since. "
+                f"Restart it, or deploy it again, and then run: {command('replay --pending')}"
+            )
 
 
 def _among(days: Iterable[date]) -> str:
@@ -157,7 +185,7 @@ def _days(
     existing = set(tables.warehouse.tables()) if held else set()
     days = []
     for day in shown:
-        run, candidate = held.get(day) or published.get(day), held_name(tables, day)
+        run, candidate = held.get(day) or published.get(day), tables.held(day)
         days.append(
             Day(
                 date=day,
@@ -193,8 +221,8 @@ def _rejection_reasons(tables: Tables, days: list[Day]) -> list[Reason]:
 
 
 def _dead_letters(job: Job) -> DeadLetters:
-    letters, complete = listing.collect(job.target, None, LETTERS_READ, whole=False)
-    counts = {reason: count for count, reason, *_ in listing.summary(letters)}
+    letters, complete = listing.collect(job.target, None, LETTERS_READ, max_bytes=0)
+    counts = Counter(sorted(reason_group(letter.reason) for letter in letters))
     return DeadLetters(len(letters), complete, _commonest(counts))
 
 

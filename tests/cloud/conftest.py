@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from headrace.cli.options import Kind, open_target
+from headrace import Pipeline
 from headrace.endpoints import Endpoints
 from headrace.infra.local.server import serving
-from headrace.infra.provision import provision
 from tests.support.bigquery import FakeBigQuery
 from tests.support.dataflow import FakeDataflow
 from tests.support.storage import FakeStorage
@@ -61,7 +60,7 @@ def cloud_spec(tmp_path):
         settings = {key: value for key, value in settings.items() if value is not None}
         path = tmp_path / "pipeline.yaml"
         path.write_text(f"name: {name}\n{body}\ngcp: {json.dumps(settings)}\n")
-        return open_target(path, Kind.gcp)
+        return (pipeline := Pipeline(path, "gcp")).spec, pipeline.target
 
     return write
 
@@ -76,7 +75,7 @@ def cloud_project(project, bigquery, tmp_path, monkeypatch):
     def make(body=ORDERS):
         gcp = {"project": "shop-project", "region": "europe-west1", "bucket": uuid.uuid4().hex, "image": IMAGE}
         made = project(f"name: orders\ngcp: {json.dumps(gcp)}\n{body}\n", up=False)
-        provision(*open_target(made.folder / "pipeline.yaml", Kind.gcp))
+        Pipeline(made.folder / "pipeline.yaml", "gcp").up()
         return made
 
     bigquery.datasets.clear()

@@ -7,13 +7,15 @@ from functools import partial
 from apache_beam.portability import common_urns
 from apache_beam.portability.api import beam_runner_api_pb2 as protos
 
+from headrace.archive.catalog import Catalog
 from headrace.cli.deploy import deploy
 from headrace.consumer.dataflow.graph import dataflow_stream
 from headrace.dataflow.jobs import describe
 from headrace.dataflow.options import dataflow_options
-from headrace.job import Job, Plan
+from headrace.job import Job
 from headrace.replay.stage.pipeline import stage_days
 from headrace.replay.stage.steps import Bundle
+from headrace.startup import read_plan
 from tests.cloud.conftest import CHANGES, IMAGE
 
 
@@ -42,7 +44,7 @@ def shape(graph):
 
 
 def graph_of(spec, target, streaming, build):
-    job = Job.of(Plan.read(spec, target), target, "first")
+    job = Job.of(read_plan(spec, target), target, Catalog())
     return describe(dataflow_options(spec, target, "orders", streaming), partial(build, job=job))
 
 

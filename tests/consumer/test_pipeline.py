@@ -17,7 +17,7 @@ from headrace import clients
 from headrace.append import appender
 from headrace.archive import objects
 from headrace.archive.catalog import Catalog
-from headrace.archive.filing import Archive
+from headrace.archive.epoch import Archive
 from headrace.beam_internals.direct_runner import run_in_rounds
 from headrace.consumer.dataflow.graph import carry_singles
 from headrace.consumer.dedupe import step
@@ -28,8 +28,8 @@ from headrace.consumer.local_runner.rounds import Rounds
 from headrace.consumer.local_runner.run import run
 from headrace.consumer.pipeline import Layout, carry
 from headrace.errors import HeadraceError
-from headrace.job import Job
 from headrace.pubsub import Leases
+from headrace.startup import prepare
 from tests.consumer.support import SPEC, dead_letters, payment, payments
 from tests.support.project import encoded
 
@@ -52,14 +52,14 @@ def one_by_one(*script):
 
 def carry_all(p, source, runner="BundleBasedDirectRunner"):
     pipeline = beam.Pipeline(runner, PipelineOptions([], streaming=runner != "FnApiRunner"))
-    carry_singles(pipeline | source.with_output_types(bytes), Job.start(p.spec, p.target))
+    carry_singles(pipeline | source.with_output_types(bytes), prepare(p.spec, p.target))
     result = pipeline.run(test_runner_api=False)
     result.wait_until_finish()
     return result
 
 
 def archived(p):
-    found = Job.start(p.spec, p.target).archive.day(date(2024, 1, 15))
+    found = prepare(p.spec, p.target).archive.sources(date(2024, 1, 15)).objects
     return found, {
         id for batch in objects.read(clients.store(p.target), found) for id in batch["message_id"].to_pylist()
     }
@@ -146,7 +146,7 @@ def test_a_refused_row_is_dead_lettered_with_its_bytes_and_counted_on_a_runner_t
 def test_a_round_is_not_acknowledged_when_the_pipeline_drops_a_message_in_silence(project):
     p = project(SPEC)
     p.publish([payment("a"), payment("b")])
-    job, pubsub, subscription = Job.start(p.spec, p.target), clients.pubsub(p.target), p.target.subscription
+    job, pubsub, subscription = prepare(p.spec, p.target), clients.pubsub(p.target), p.target.subscription
     with Leases(pubsub, subscription) as leases:
         intake = Intake(leases, timedelta(seconds=1), threading.Event(), None)
         intake.pull(pubsub, subscription)

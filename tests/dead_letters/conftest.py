@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from headrace import clients
 from headrace.archive.catalog import Catalog
-from headrace.archive.filing import Archive
+from headrace.archive.epoch import Archive
 from headrace.cli.dead_letters import app
 from headrace.dead_letters import reading, send
 from headrace.messages import SCHEMA

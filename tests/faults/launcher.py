@@ -45,7 +45,7 @@ def launch(arguments, folder, output, environment, proxy_port, patches):
 def trap_stream():
     from headrace import dead_letters
     from headrace.append import Appender
-    from headrace.archive.filing import Archive
+    from headrace.archive.epoch import Archive
     from headrace.pubsub import PubSub
     from headrace.storage.folder import FolderStore
 

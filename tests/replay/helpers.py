@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from headrace.job import Job
-from headrace.tables import COUNTS
+from headrace.startup import prepare
+from headrace.tables import COUNTS, LIVE_FIELDS
 from tests.support.decoding import messages_of
 
 SPEC = """
@@ -50,13 +50,13 @@ def streamed(project, events, first_id=0, arrived=None):
     """Leave what the consumer would: the messages in the archive, and their rows in `_live`."""
     from headrace.append import appender
 
-    job, batch = Job.start(project.spec, project.target), messages_of(events, first_id)
+    job, batch = prepare(project.spec, project.target), messages_of(events, first_id)
     decoded = job.decoder.decode(batch)
     job.archive.write(batch, decoded.days, decoded.dated)
-    rows = decoded.rows.append_column("_arrived_at", pa.repeat(arrived or datetime.now(UTC), len(decoded.rows)))
-    assert not appender(job.target, job.tables.live).append(
-        rows.append_column("_epoch", pa.repeat(job.epoch, len(rows)))
-    )
+    rows = decoded.rows
+    for field, value in zip(LIVE_FIELDS, (arrived or datetime.now(UTC), job.epoch, job.generation), strict=True):
+        rows = rows.append_column(field, pa.repeat(value, len(rows)))
+    assert not appender(job.target, job.tables.live).append(rows)
 
 
 def archive_objects(project):

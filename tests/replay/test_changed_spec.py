@@ -1,7 +1,7 @@
 import pytest
 
 from headrace import clients
-from headrace.job import Job
+from headrace.startup import prepare
 from tests.replay.helpers import SPEC, WAREHOUSE, archive_objects, contents, ids, killed, sales, streamed, summary
 from tests.support.decoding import archive, messages_of
 
@@ -55,7 +55,7 @@ def assert_in_auckland(p):
 
 def test_a_changed_identity_is_refused_until_all_is_rebuilt(before_the_change):
     p = before_the_change
-    old_job, before = Job.start(p.spec, p.target), (contents(p), archive_objects(p))
+    old_job, before = prepare(p.spec, p.target), (contents(p), archive_objects(p))
     p.write_spec(IN_AUCKLAND)
     assert "replay --all" in p.run("up", status=2).stderr
     for command in (["replay", "--pending"], ["load", "new.jsonl"], ["audit", "--date", "2024-03-01"]):

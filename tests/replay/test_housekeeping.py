@@ -1,10 +1,9 @@
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 
-from headrace import clients
-from headrace.archive import objects
-from headrace.job import Job
-from headrace.replay import tidy as housekeeping
+from headrace import clients, timed_names
+from headrace.archive import epoch
+from headrace.startup import prepare
 from tests.replay.helpers import (
     SPEC,
     STORE,
@@ -22,18 +21,18 @@ from tests.support.decoding import archive, messages_of
 
 def test_tiny_writes_over_many_days_end_in_few_objects_that_hold_every_message(project):
     p = project(SPEC)
-    job = Job.start(p.spec, p.target)
+    job = prepare(p.spec, p.target)
     days = [str(date(2024, 1, 1) + timedelta(days=n // 3 % 150)) for n in range(10_000)]
     sent = messages_of([{"id": f"s{n}", "sold_at": day, "amount": 1} for n, day in enumerate(days)])
     filed, dated = job.decoder.days(sent)
     for start in range(0, len(sent), 10):
         job.archive.write(sent.slice(start, 10), filed.slice(start, 10), dated[start : start + 10])
     p.call("tidy")
-    assert max(Counter(path.parent for path in archive_objects(p)).values()) <= housekeeping.SMALL_OBJECTS
+    assert max(Counter(path.parent for path in archive_objects(p)).values()) <= epoch.SMALL_OBJECTS
     found = [
         (str(day), row["message_id"], row["data"])
         for day, items in job.archive.days().items()
-        for batch in objects.read(clients.store(job.target), items)
+        for batch in job.archive.read(items.objects)
         for row in batch.to_pylist()
     ]
     assert sorted(found) == sorted(zip(days, sent["message_id"].to_pylist(), sent["data"].to_pylist(), strict=True))
@@ -44,7 +43,7 @@ def test_merging_loses_nothing_if_killed_and_does_not_make_a_day_pending(project
     for number in range(8):
         archive(p, sales(1, 1, start=number) + sales(2, 1, start=number), first_id=2 * number)
     with monkeypatch.context() as patch:
-        patch.setattr(housekeeping, "SMALL_OBJECTS", 100)
+        patch.setattr(epoch, "SMALL_OBJECTS", 100)
         p.call("replay", "--pending")
     before = contents(p)
     killed(p, STORE, "delete", 3, "after", "tidy")
@@ -72,9 +71,9 @@ def test_what_a_killed_run_left_is_dropped_once_it_is_old_and_a_held_candidate_s
     [held] = p.call("replay", "--pending", status=3).value
     killed(p, WAREHOUSE, "save", 1, "after", "replay", "--pending")
     assert not any(p.call("tidy").value.values())
-    monkeypatch.setattr(housekeeping, "ABANDONED_AFTER", timedelta(seconds=-1))
+    monkeypatch.setattr(timed_names, "ABANDONED_AFTER", timedelta(seconds=-1))
     p.call("tidy")
-    assert [name for name in clients.warehouse(p.target).tables() if "__" in name] == [
+    assert [name for name in clients.warehouse(p.target).tables() if "__held" in name or "__scratch" in name] == [
         held["candidate"],
         held["candidate"] + "_rejected",
     ]

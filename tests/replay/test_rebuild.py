@@ -3,9 +3,9 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from headrace.job import Job
 from headrace.replay.rebuild.candidate import Candidate
 from headrace.replay.rebuild.days import Rebuild
+from headrace.startup import prepare
 from tests.replay.helpers import SPEC, WAREHOUSE, archive_objects, contents, ids, killed, sales, streamed, summary
 from tests.support.decoding import archive
 
@@ -144,9 +144,9 @@ def test_a_rebuild_that_is_overtaken_starts_again_from_the_newer_archive(project
 def test_rebuilds_of_one_day_at_once_neither_double_nor_lose(project):
     p = project(SPEC)
     archive(p, sales(1, 200))
-    job = Job.start(p.spec, p.target)
+    job = prepare(p.spec, p.target)
     with ThreadPoolExecutor(4) as pool:
-        runs = list(pool.map(lambda _: list(Rebuild(job).days([date(2024, 3, 1)])), range(4)))
+        runs = list(pool.map(lambda _: list(Rebuild(job).publish([date(2024, 3, 1)])), range(4)))
     assert [run.status for [run] in runs] == ["published"] * 4
     assert ids(p, "sales_daily") == sorted(event["id"] for event in sales(1, 200))
     assert p.query("SELECT n FROM totals") == [{"n": 200}]

@@ -26,7 +26,7 @@ def outcomes(spec_text, events, lookups=None):
 
 def archive(project, events, first_id=0, published=ARRIVAL):
     """File events as the consumer does, with no stream."""
-    from headrace.job import Job
+    from headrace.startup import prepare
 
-    job, batch = Job.start(project.spec, project.target), messages_of(events, first_id, published)
+    job, batch = prepare(project.spec, project.target), messages_of(events, first_id, published)
     return job.archive.write(batch, *job.decoder.days(batch))

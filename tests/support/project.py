@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
-from headrace import cli, clients
+from headrace import Pipeline, cli, clients
 from headrace.display import plain, records
 from headrace.infra.local import process
 from headrace.infra.provision import provision
@@ -54,6 +54,10 @@ class Project:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
+
+    @property
+    def pipeline(self):
+        return Pipeline(self.folder / "pipeline.yaml")
 
     @property
     def spec(self):

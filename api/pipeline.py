@@ -1,0 +1,377 @@
+"""`Pipeline`: every command as a method.
+
+Each method imports what it needs when it is called. Beam and Google's clients take seconds to import, and most
+commands need few of them.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from headrace import clients, limits
+from headrace.api import arguments
+from headrace.api.arguments import Day, PathLike
+from headrace.api.results import (
+    Consumed,
+    DayResult,
+    DeadLetter,
+    Deployed,
+    Initialized,
+    LoadError,
+    Published,
+    Redriven,
+)
+from headrace.errors import QueryError, ServiceError, UsageError
+from headrace.spec import Spec, load_spec
+from headrace.target import Target, local_home
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from headrace.producer.infer.preview import Checked
+    from headrace.producer.sending import Progress
+    from headrace.replay.audit.rows import Audit
+    from headrace.replay.status.facts import Status
+    from headrace.replay.tidy import Tidied
+    from headrace.warehouse import Parameters
+
+RunnerName = Literal["local", "dataflow"]
+OnDay = Callable[[DayResult], object]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """With no handler on the root logger, Python prints warnings, and Beam adds a handler that goes on printing."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    handler = logging.NullHandler()
+    logging.root.addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(handler)
+
+
+class Pipeline:
+    """One pipeline, on the local services or on Google Cloud.
+
+    The spec is read again for each call, as it is for each command. No method prints or handles a signal; progress
+    and warnings go to the logger `headrace`. Failures are subclasses of `headrace.errors.HeadraceError`.
+    """
+
+    def __init__(self, spec_path: PathLike = "pipeline.yaml", target: Literal["local", "gcp"] = "local") -> None:
+        if target not in ("local", "gcp"):
+            raise UsageError(f"The target is local or gcp; got {target!r}.")
+        self._named, self._absolute, self._kind = Path(spec_path), Path(spec_path).absolute(), target
+
+    @property
+    def spec_path(self) -> Path:
+        """The path as it was given, unless the program has changed its working folder since."""
+        return self._named if self._named.absolute() == self._absolute else self._absolute
+
+    @property
+    def spec(self) -> Spec:
+        return load_spec(self.spec_path)
+
+    @property
+    def target(self) -> Target:
+        """The names of the pipeline's topic, subscriptions, dataset and archive."""
+        return self._open()[1]
+
+    def _open(self) -> tuple[Spec, Target]:
+        spec = self.spec
+        return spec, Target.of(spec, self._kind)
+
+    @_quiet()
+    def init(
+        self, file: PathLike, *, records: str | None = None, delimiter: str | None = None, encoding: str = "utf-8"
+    ) -> Initialized:
+        """Write the spec from a sample. A spec that exists is never overwritten."""
+        from headrace.files import ReadOptions
+        from headrace.producer.infer.writing import write_spec
+
+        draft = write_spec(self.spec_path, os.fspath(file), ReadOptions(records, delimiter, encoding))
+        return Initialized(self.spec_path, draft.summary, draft.notes)
+
+    @_quiet()
+    def check(
+        self,
+        file: PathLike | None = None,
+        *,
+        rows: int = 1_000,
+        records: str | None = None,
+        delimiter: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Checked:
+        """Validate the spec, and preview a file's rows and rejections. This needs no services."""
+        from headrace.files import ReadOptions
+        from headrace.producer.infer.preview import check
+
+        arguments.within("--rows", rows, 0)
+        path = None if file is None else os.fspath(file)
+        return check(self._open()[0], path, ReadOptions(records, delimiter, encoding), rows)
+
+    @_quiet()
+    def up(self) -> None:
+        """Start the local services in the background, and create or update the topics and tables."""
+        from headrace.infra.local import process
+        from headrace.infra.provision import provision
+
+        spec, target = self._open()
+        if target.is_local:
+            process.start(target.site)
+        provision(spec, target)
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Like `up`, but the local services run in this process, for as long as the block lasts."""
+        from headrace.infra.local import server
+
+        with ExitStack() as stack:
+            if (target := self.target).is_local:
+                with _quiet():
+                    stack.enter_context(server.serving(target.site))
+            self.up()
+            yield
+
+    @_quiet()
+    def down(self) -> bool:
+        """Stop the local services, and delete nothing. Returns whether they were running."""
+        from headrace.infra.local import process
+
+        # The spec is not read, since a mistake in it must not keep the services running.
+        return self._kind == "local" and process.stop(local_home(self._absolute.parent))
+
+    @_quiet()
+    def env(self) -> dict[str, str]:
+        """The environment variables that point other Pub/Sub clients at the pipeline's topic."""
+        from headrace.infra.local import process
+
+        target = self.target
+        if target.is_local and not process.running(target.site):
+            raise ServiceError(f"The local services are not running in {target.site}. Start them: headrace up")
+        settings = {
+            "PUBSUB_EMULATOR_HOST": target.broker_address() if target.is_local else None,
+            "PUBSUB_PROJECT_ID": target.project,
+            "GOOGLE_CLOUD_PROJECT": target.project,
+            "HEADRACE_TOPIC": target.topic,
+        }
+        return {name: value for name, value in settings.items() if value}
+
+    @_quiet()
+    def publish(
+        self,
+        files: PathLike | Iterable[PathLike],
+        *,
+        records: str | None = None,
+        delimiter: str | None = None,
+        encoding: str = "utf-8",
+        on_progress: Callable[[Progress], object] | None = None,
+    ) -> Published:
+        """Send each row of the files to the topic. For events that a program makes, use `Publisher`."""
+        from headrace.files import ReadOptions
+        from headrace.producer.sending import send_files
+
+        options = ReadOptions(records, delimiter, encoding)
+        return Published(send_files(*self._open(), arguments.paths(files), options, on_progress))
+
+    @_quiet()
+    def consume(
+        self,
+        *,
+        until_idle: bool = False,
+        idle_seconds: float | None = None,
+        stop: threading.Event | None = None,
+        metrics_port: int | None = None,
+        metrics_address: str = "127.0.0.1",
+    ) -> Consumed:
+        """Stream in this process until the subscription is idle or `stop` is set, and then drain."""
+        arguments.within("--idle-seconds", idle_seconds, 0)
+        arguments.within("--metrics-port", metrics_port, 0, 65_535)
+        spec, target = self._open()
+
+        from headrace.consumer.local_runner.counts import Counts
+        from headrace.consumer.local_runner.idle import Idleness
+        from headrace.consumer.local_runner.run import run
+
+        counts = Counts(spec.name)
+        idleness = Idleness(idle_seconds) if until_idle or idle_seconds is not None else None
+        with ExitStack() as stack:
+            if metrics_port is not None:
+                stack.enter_context(counts.serving(metrics_address, metrics_port))
+            run(spec, target, counts, stop or threading.Event(), idleness, self._absolute)
+        return Consumed(**counts.now())
+
+    @_quiet()
+    def replay(
+        self,
+        date: Day | None = None,
+        to: Day | None = None,
+        *,
+        pending: bool = False,
+        all: bool = False,
+        dry_run: bool = False,
+        force: bool = False,
+        withdraw_replacement: bool = False,
+        runner: RunnerName = "local",
+        beam_options: Sequence[str] = (),
+        on_day: OnDay | None = None,
+    ) -> list[DayResult]:
+        """Rebuild days from the archive. A day whose checks fail is returned as held, and raises nothing."""
+        which = arguments.days(date, to, pending, all)
+        if withdraw_replacement and dry_run:
+            raise UsageError("--withdraw-replacement changes the archive, so it cannot go with --dry-run.")
+
+        from headrace import startup
+        from headrace.api import batch
+        from headrace.replay import choosing
+        from headrace.replay.rebuild.days import Rebuild
+        from headrace.replay.rebuild.judging import Consent
+
+        spec, target = self._open()
+        chosen_runner = batch.runner(runner, target, beam_options)
+        job, catalog = startup.inspect(spec, target)
+        if withdraw_replacement:
+            choosing.withdraw_replacements(job, catalog, which)
+        rebuild = choosing.dry_run if dry_run else choosing.replay
+        return batch.results(rebuild(Rebuild(job, chosen_runner, Consent(force)), catalog, which), on_day)
+
+    @_quiet()
+    def load(
+        self,
+        files: PathLike | Iterable[PathLike],
+        *,
+        date: Day | None = None,
+        replace: bool = False,
+        force: bool = False,
+        run_id: str | None = None,
+        watch: bool = False,
+        settle_seconds: float = 3,
+        stop: threading.Event | None = None,
+        records: str | None = None,
+        delimiter: str | None = None,
+        encoding: str = "utf-8",
+        runner: RunnerName = "local",
+        beam_options: Sequence[str] = (),
+        on_day: OnDay | None = None,
+    ) -> list[DayResult]:
+        """Put files into the archive, and rebuild the days that they touch.
+
+        One bad file does not stop the others: LoadError is raised at the end. With `watch`, each new file in one folder
+        is loaded until `stop` is set.
+        """
+        paths, day, run_id = arguments.paths(files), arguments.day(date) if date else None, arguments.run_id(run_id)
+        arguments.within("--settle-seconds", settle_seconds, 0)
+        if watch and len(paths) != 1:
+            raise UsageError("--watch takes one folder.")
+
+        from headrace.api import batch
+        from headrace.files import ReadOptions, expand
+        from headrace.replay.load.loader import Loader
+        from headrace.replay.load.watch import watch as watch_folder
+
+        chosen_runner = batch.runner(runner, self.target, beam_options)
+        options = ReadOptions(records, delimiter, encoding)
+
+        def start() -> Loader:
+            return batch.loader(*self._open(), chosen_runner, options, day, replace=replace, force=force, run_id=run_id)
+
+        loader = start()
+        if watch:
+            return batch.results(watch_folder(paths[0], settle_seconds, start, stop or threading.Event()), on_day)
+        days = batch.results(loader.load(expand(paths)), on_day)
+        if loader.problems:
+            raise LoadError("\n".join(loader.problems), days)
+        return days
+
+    @_quiet()
+    def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
+        """Run one GoogleSQL statement. `@name` in it stands for the parameter of that name."""
+        try:
+            result = clients.warehouse(self.target).query(sql, parameters)
+        except QueryError as error:
+            raise QueryError(f"The query failed: {error}") from error
+        names = result.column_names
+        return result.rename_columns([f"{name}_{n}" if name in names[:n] else name for n, name in enumerate(names)])
+
+    @_quiet()
+    def dead_letters(
+        self, reason: str | None = None, *, limit: int = 100_000, max_bytes: int | None = None
+    ) -> list[DeadLetter]:
+        """The waiting dead letters, oldest first, without consuming them. `max_bytes` keeps only the start of each."""
+        from headrace.dead_letters import listing
+
+        arguments.within("--limit", limit, 1)
+        letters, complete = listing.collect(self.target, reason, limit, max_bytes)
+        if not complete:
+            remedy = "Raise --limit" if len(letters) == limit else "They are large: leave out --json"
+            logging.getLogger(__name__).warning(
+                "Stopped after %s messages; there are more. %s, or choose some with --reason.",
+                *(f"{len(letters):,}", remedy),
+            )
+        return [
+            DeadLetter(each.identity[0], each.reason, None if each.archived_under else each.data) for each in letters
+        ]
+
+    @_quiet()
+    def redrive(self, reason: str | None = None) -> Redriven:
+        """Send the dead letters to the topic again. It is safe to interrupt and repeat."""
+        from headrace.consumer.redrive import redrive
+
+        outcome = redrive(self.target, reason)
+        return Redriven(outcome.redriven, outcome.left)
+
+    @_quiet()
+    def audit(self, date: Day, *, runner: RunnerName = "local", beam_options: Sequence[str] = ()) -> Audit:
+        """Compare a day's archive with what readers see. The result's `adds_up` says whether all is well."""
+        from headrace import migration, startup
+        from headrace.api import batch
+        from headrace.replay.audit.rows import audit
+
+        day = arguments.day(date)
+        job, catalog = startup.inspect(*self._open())
+        migration.require_applied(job.tables, catalog)
+        return audit(job, day, batch.runner(runner, job.target, beam_options))
+
+    @_quiet()
+    def status(self, *, days: int = 60) -> Status:
+        """How the latest days stand, with freshness, dead letters and the fields that no column names."""
+        from headrace import startup
+        from headrace.replay.status.facts import gather
+
+        arguments.within("--days", days, 1, limits.DAYS_PER_REPLAY)
+        return gather(*startup.inspect(*self._open()), days)
+
+    @_quiet()
+    def tidy(self) -> Tidied:
+        """Merge small archive objects, and drop old live rows and finished candidates."""
+        from headrace import startup
+        from headrace.replay.tidy import tidy
+
+        return tidy(startup.prepare(*self._open()))
+
+    @_quiet()
+    def deploy(self, *, dry_run: bool = False, wait_minutes: float = 60, beam_options: Sequence[str] = ()) -> Deployed:
+        """Start the streaming job on Dataflow, or update it in place. A job that cannot be updated is drained first."""
+        if self._kind != "gcp":
+            raise UsageError("deploy runs the job on Dataflow, with --target gcp. To run it here: headrace consume")
+        arguments.within("--wait", wait_minutes, 0)
+
+        from headrace.consumer.dataflow.deploying import deploy
+        from headrace.dataflow.jobs import state_name
+
+        dataflow, outcome = deploy(*self._open(), beam_options, dry_run, wait_minutes * 60)
+        return Deployed(
+            name=dataflow.name,
+            action=outcome.action,
+            dry_run=dry_run,
+            job_id=outcome.job.id if outcome.job else None,
+            previous_job_id=outcome.previous.id if outcome.previous else None,
+            url=dataflow.page(outcome.job) if outcome.job else None,
+            previous_state=state_name(outcome.previous) if outcome.previous else None,
+        )

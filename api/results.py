@@ -1,0 +1,95 @@
+"""What the methods of `Pipeline` return. Each field has the name that it has in the command's JSON."""
+
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from headrace.errors import UsageError
+
+
+@dataclass(frozen=True)
+class DayResult:
+    """One day of a `replay` or a `load`."""
+
+    date: datetime.date
+    run_id: str
+    raw: int
+    kept: int
+    duplicates: int
+    rejected: int
+    filtered: int
+    status: Literal["published", "held", "planned"]
+    failed_checks: list[str]
+    #: The figures of each failed check.
+    findings: dict[str, str]
+    #: How many messages were rejected for each reason.
+    reasons: dict[str, int]
+    #: The table in which a held day's rows are kept.
+    candidate: str | None
+    #: Whether `force` would override every failed check.
+    forceable: bool
+    #: Only a dry run fills in the rest.
+    added: int | None = None
+    removed: int | None = None
+    changed: int | None = None
+    examples: dict[str, list[dict[str, Any]]] | None = None
+
+
+class LoadError(UsageError):
+    """Some files could not be loaded. `days` has the days that the others rebuilt."""
+
+    def __init__(self, message: str, days: list[DayResult]) -> None:
+        super().__init__(message)
+        self.days = days
+
+
+@dataclass(frozen=True)
+class Initialized:
+    spec_path: Path
+    summary: str
+    #: What was guessed, and what could not be.
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Published:
+    published: int
+
+
+@dataclass(frozen=True)
+class Consumed:
+    received: int
+    written: int
+    duplicates: int
+    rejected: int
+    filtered: int
+    retries: int
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    message_id: str
+    reason: str
+    #: None if the message was too large for a dead letter and is not in the archive either.
+    data: bytes | None
+
+
+@dataclass(frozen=True)
+class Redriven:
+    redriven: int
+    #: These were too large to send again, and stay dead letters.
+    left: int
+
+
+@dataclass(frozen=True)
+class Deployed:
+    name: str
+    #: `replace` means that the running job was drained, and a new one started.
+    action: Literal["start", "update", "replace"]
+    dry_run: bool
+    job_id: str | None
+    previous_job_id: str | None
+    #: The job's page in the console, and the state that the previous job was found in.
+    url: str | None
+    previous_state: str | None

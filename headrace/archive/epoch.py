@@ -1,0 +1,225 @@
+"""The messages of one epoch: filing them by day, listing them, merging them and removing them."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from headrace import messages
+from headrace.archive import layout, objects
+from headrace.archive.loads import Loads
+from headrace.archive.objects import STREAM, Archived, Damaged
+from headrace.archive.replacements import Replacement
+from headrace.archive.sources import Sources
+from headrace.storage import Store
+from headrace.timed_names import timed_name
+
+#: A folder's small objects are merged once there are more than this many.
+SMALL_OBJECTS = 4
+SMALL_BYTES = 1_000_000
+MERGED_BYTES = 8_000_000
+
+
+@dataclass
+class _Listed:
+    """Everything that is filed under one day, whether it counts or not."""
+
+    objects: list[Archived] = field(default_factory=list)
+    #: The names of the day's replacement requests, by number.
+    requests: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Archive:
+    store: Store
+    epoch: str
+    #: Names how the spec reads an event's time.
+    rule: str
+    #: The other rules that the epoch has used. Each may have left undated messages in a folder of its own.
+    earlier_rules: tuple[str, ...] = ()
+
+    @property
+    def loads(self) -> Loads:
+        return Loads(self.store)
+
+    def write(
+        self, batch: pa.Table, days: pa.Array, dated: np.ndarray, origin: str = STREAM, part: str | None = None
+    ) -> list[Archived]:
+        """Write one object for each day, durably. With a `part`, writing the same batch again adds nothing."""
+        places = days.cast(pa.int32()).to_numpy().astype(np.int64) * 2 + dated
+        order = np.argsort(places, kind="stable")
+        written = []
+        for rows in np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if len(batch) else []:
+            folder = self._folder(days[rows[0]].as_py(), dated[rows[0]])
+            token = (
+                xxhash.xxh3_128_hexdigest(f"{origin}{part}{folder}".encode() + rows.tobytes())
+                if part
+                else secrets.token_hex(16)
+            )
+            name = layout.messages(folder, origin, part or timed_name(), token)
+            content = objects.encode([batch if len(rows) == len(batch) else batch.take(rows)])
+            self.store.create(name, content)
+            written.append(Archived(name, len(content)))
+        return written
+
+    def adopt(self, item: Archived) -> None:
+        """Copy an object that was filed under another rule or epoch, as it is. Its day's fingerprint is kept."""
+        name = f"{self._folder(item.day, item.dated)}/{item.name.rpartition('/')[2]}"
+        self.store.create(name, self.store.read(item.name))
+
+    def read(self, items: Iterable[Archived]) -> Iterator[pa.Table]:
+        """Raises Damaged, or FileNotFoundError if an object has been merged or refiled since it was listed."""
+        return objects.read(self.store, items)
+
+    def remove(self, items: Iterable[Archived]) -> None:
+        """Delete objects whose messages are stored elsewhere in the archive, or that never counted."""
+        for item in items:
+            self.store.delete(item.name)
+
+    def discard(self) -> None:
+        """Delete an epoch that never came into use. All its objects are copies."""
+        for name in self.store.objects(self.epoch):
+            self.store.delete(name)
+
+    def sources(self, day: date) -> Sources:
+        """Lists no other day's folder."""
+        return self._sources(self._listed_on(day), cache(self.loads.finished))
+
+    def days(self) -> dict[date, Sources]:
+        """The sources of every day that has messages that count, in order."""
+        finished = cache(self.loads.finished)
+        found = {day: self._sources(listed, finished) for day, listed in sorted(self._list([self.epoch]).items())}
+        return {day: sources for day, sources in found.items() if sources.every_object}
+
+    def to_refile(self) -> list[Archived]:
+        """The objects that count, on any day, and that an earlier time rule left undated."""
+        folders = [layout.undated_folder(self.epoch, rule) for rule in self.earlier_rules if rule != self.rule]
+        return [item for day in self._list(folders) for item in self.sources(day).to_refile]
+
+    def objects_of(self, load_ids: Collection[str]) -> list[Archived]:
+        """The objects of these loads on any day, whether they count or not."""
+        listing = self._list([self.epoch]).values()
+        return [item for listed in listing for item in listed.objects if item.origin in load_ids]
+
+    def requests(self) -> set[str]:
+        """The names of all replacement requests, which tell whether one has been added since an earlier look."""
+        return {name for listed in self._list([self.epoch]).values() for name in listed.requests.values()}
+
+    def replacements(self, day: date) -> list[Replacement]:
+        """Every request that was made for the day, the oldest first."""
+        return [Replacement.read(self.store, name) for _, name in sorted(self._listed_on(day).requests.items())]
+
+    def replace_loads(self, day: date, replacing: Collection[str]) -> frozenset[str]:
+        """Request that, of the loads now filed under the day, only these count. Returns the others."""
+
+        def request(listed: _Listed) -> Replacement:
+            others = {item.origin for item in listed.objects} - {STREAM, *replacing}
+            return Replacement(replaced=frozenset(filter(self.loads.finished, others)), replacing=frozenset(replacing))
+
+        return self._request(day, request).replaced
+
+    def swap_loads(self, day: date, leaving: Collection[str], coming: Collection[str]) -> None:
+        """Request that `coming` count on the day and `leaving` do not. The day's other loads stay as they are."""
+
+        def request(listed: _Listed) -> Replacement:
+            replaced = self._in_force(listed, self.loads.finished).replaced
+            return Replacement(replaced=replaced.union(leaving).difference(coming), replacing=frozenset(coming))
+
+        self._request(day, request)
+
+    def merge_small_objects(self, sources: Sources) -> int:
+        """Merge a day's small streamed objects, and return how many went. The day's fingerprint is kept."""
+        folders = defaultdict(list)
+        for item in sources.objects:
+            if item.origin == STREAM and item.size < SMALL_BYTES:
+                folders[item.name.rpartition("/")[0]].append(item)
+        merged = 0
+        for folder, small in folders.items():
+            for group in objects.grouped(small, MERGED_BYTES) if len(small) > SMALL_OBJECTS else []:
+                # A rebuild reports damage. An object that is missing has been merged by another process.
+                with suppress(Damaged, FileNotFoundError):
+                    name = layout.messages(folder, STREAM, timed_name(), objects.fingerprint(group))
+                    self.store.create(name, objects.encode(self.read(group)))
+                    self.remove(group)
+                    merged += len(group)
+        return merged
+
+    def find(self, day: date, identities: set[tuple[str, datetime]]) -> pa.Table:
+        """Those of these messages that are filed under the day, each once. Newer objects are read first."""
+        wanted, found = set(identities), [messages.SCHEMA.empty_table()]
+        waiting = list(self.sources(day).every_object)
+        while wanted and waiting:
+            ids = pa.array([message_id for message_id, _ in wanted])
+            waiting.sort(key=lambda item: item.name.rpartition("/")[2])
+            try:
+                for batch in self.read([waiting.pop()]):
+                    near = batch.filter(pc.is_in(batch["message_id"], ids))
+                    for row, identity in enumerate(
+                        zip(near["message_id"].to_pylist(), near["publish_time"].to_pylist(), strict=True)
+                    ):
+                        if identity in wanted:
+                            wanted.remove(identity)
+                            found.append(near.slice(row, 1))
+            except FileNotFoundError:
+                waiting = list(self.sources(day).every_object)
+            except Damaged:
+                continue  # A replay of the day names the object.
+        return pa.concat_tables(found)
+
+    def _folder(self, day: date, dated: bool) -> str:
+        return layout.day_folder(self.epoch if dated else layout.undated_folder(self.epoch, self.rule), day)
+
+    def _listed_on(self, day: date) -> _Listed:
+        undated = (layout.undated_folder(self.epoch, rule) for rule in {self.rule, *self.earlier_rules})
+        return self._list([layout.day_folder(parent, day) for parent in (self.epoch, *undated)])[day]
+
+    def _list(self, folders: list[str]) -> dict[date, _Listed]:
+        # A listing that overlaps a merge can miss both the small objects and the merged one, so the folders are listed
+        # until no name has vanished since the last time.
+        earlier = None
+        while True:
+            sizes = {name: size for folder in folders for name, size in self.store.objects(folder).items()}
+            if earlier is not None and earlier.keys() <= sizes.keys():
+                break
+            earlier = sizes
+        days: dict[date, _Listed] = defaultdict(_Listed)
+        for name, size in sorted(sizes.items()):
+            if layout.MESSAGES_NAME.fullmatch(name):
+                days[(item := Archived(name, size)).day].objects.append(item)
+            elif found := layout.REPLACEMENT_NAME.fullmatch(name):
+                days[date.fromisoformat(found["day"])].requests[int(found["number"])] = name
+        return days
+
+    def _sources(self, listed: _Listed, finished: Callable[[str], bool]) -> Sources:
+        request, damage = Replacement(), None
+        try:
+            request = self._in_force(listed, finished)
+        except Damaged as error:
+            damage = str(error)
+        current: list[Archived] = []
+        to_refile: list[Archived] = []
+        for item in listed.objects:
+            if item.origin == STREAM or (finished(item.origin) and item.origin not in request.replaced):
+                in_place = item.name.startswith(self._folder(item.day, item.dated))
+                (current if in_place else to_refile).append(item)
+        return Sources(tuple(current), tuple(to_refile), request.replaced, request.replacing, damage)
+
+    def _in_force(self, listed: _Listed, finished: Callable[[str], bool]) -> Replacement:
+        requests = (Replacement.read(self.store, name) for _, name in sorted(listed.requests.items(), reverse=True))
+        return next((request for request in requests if all(map(finished, request.replacing))), Replacement())
+
+    def _request(self, day: date, make: Callable[[_Listed], Replacement]) -> Replacement:
+        """Only one writer can create the next number. The other looks at the day again."""
+        while True:
+            listed = self._listed_on(day)
+            request, name = make(listed), layout.replacement(self.epoch, day, max(listed.requests, default=0) + 1)
+            if self.store.create(name, request.model_dump_json().encode()):
+                return request

@@ -1,0 +1,64 @@
+"""The name of everything in the archive.
+
+<epoch>/dt=<day>/*.parquet                 messages under their event day
+<epoch>/undated/<rule>/dt=<day>/*.parquet  messages whose time <rule> could not read, under their arrival day
+<epoch>/dt=<day>/replace-<n>.json          a request to set some of the day's loads aside
+loads/<id>.json, .done, .watched           a load's record, that it is complete, and that `load --watch` is done with it
+files/<sha256>/<name>                      a delivered file, unchanged
+catalog/<n>.json                           the spec that is applied; the highest number is current
+plans/<fingerprint>.json                   a spec with its lookups
+staging/<timed name>/                      the work in progress of one command
+"""
+
+import re
+from datetime import date
+
+CATALOG = "catalog"
+PLANS = "plans"
+STAGING = "staging"
+
+MESSAGES_NAME = re.compile(r".*/dt=\d{4}-\d\d-\d\d/\w+-\w+-[0-9a-f]{32}\.parquet")
+REPLACEMENT_NAME = re.compile(r".*/dt=(?P<day>\d{4}-\d\d-\d\d)/replace-(?P<number>\d+)\.json")
+
+
+def undated_folder(epoch: str, rule: str) -> str:
+    return f"{epoch}/undated/{rule}"
+
+
+def day_folder(parent: str, day: date) -> str:
+    """`parent` is an epoch, or one of its undated folders."""
+    return f"{parent}/dt={day}"
+
+
+def messages(folder: str, origin: str, part: str, token: str) -> str:
+    """`objects.Archived` explains the pieces of this name, and reads them back."""
+    return f"{folder}/{origin}-{part}-{token}.parquet"
+
+
+def replacement(epoch: str, day: date, number: int) -> str:
+    return f"{day_folder(epoch, day)}/replace-{number:06}.json"
+
+
+def load_record(load_id: str) -> str:
+    return f"loads/{load_id}.json"
+
+
+def load_done(load_id: str) -> str:
+    return f"loads/{load_id}.done"
+
+
+def load_watched(load_id: str) -> str:
+    return f"loads/{load_id}.watched"
+
+
+def delivered_file(sha256: str, path: str) -> str:
+    name = re.sub(r"[^\w.-]", "_", path.rpartition("/")[2], flags=re.ASCII)[-200:].lstrip(".")
+    return f"files/{sha256}/{name}"
+
+
+def catalog(number: int) -> str:
+    return f"{CATALOG}/{number:08}.json"
+
+
+def plan(fingerprint: str) -> str:
+    return f"{PLANS}/{fingerprint}.json"

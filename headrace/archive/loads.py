@@ -1,0 +1,88 @@
+"""What the archive knows of each loaded file, apart from its rows."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from headrace.archive import layout
+from headrace.archive.objects import Damaged
+from headrace.storage import Store
+
+
+class LoadRecord(BaseModel):
+    """It is written before the load's first row, so that every attempt at one load makes the same messages."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: int = 2
+    file: str
+    sha256: str
+    archived_as: str
+    #: The start of the run ids of the command that first loaded it.
+    loaded_by: str
+    #: The publish time of all its messages.
+    loaded_at: datetime
+    #: Where its rows are filed when they have no time of their own.
+    day: date
+    #: A hash of the options that the file was read with. Version 1 did not record them.
+    options: str | None = None
+
+    @property
+    def summary(self) -> dict[str, str]:
+        """What a run's record says of this load. No two loads have the same summary."""
+        return self.model_dump(include={"file", "sha256", "archived_as", "loaded_by"})
+
+
+@dataclass(frozen=True)
+class Loads:
+    store: Store
+
+    def find(self, load_id: str) -> LoadRecord | None:
+        name = layout.load_record(load_id)
+        try:
+            return LoadRecord.model_validate(json.loads(self.store.read(name)))
+        except FileNotFoundError:
+            return None
+        except (ValidationError, ValueError) as error:
+            raise Damaged(f"{self.store.uri(name)} is damaged. Restore it from a backup.") from error
+
+    def record(self, load_id: str) -> LoadRecord:
+        if (found := self.find(load_id)) is None:
+            raise Damaged(f"{self.store.uri(layout.load_record(load_id))} is missing. Restore it from a backup.")
+        return found
+
+    def records(self, load_ids: Iterable[str]) -> list[LoadRecord]:
+        """The oldest comes first."""
+        return sorted(map(self.record, load_ids), key=lambda record: record.loaded_at)
+
+    def begin(self, load_id: str, record: LoadRecord) -> LoadRecord:
+        """Store the record unless the load has one, and return the one that it has."""
+        self.store.create(layout.load_record(load_id), json.dumps(record.model_dump(mode="json"), indent=1).encode())
+        return self.record(load_id)
+
+    def keep_file(self, record: LoadRecord, copy: Path) -> None:
+        self.store.create(record.archived_as, copy)
+
+    def finish(self, load_id: str) -> None:
+        """From now on the load's rows count."""
+        self.store.create(layout.load_done(load_id), b"")
+
+    def finished(self, load_id: str) -> bool:
+        return self._exists(layout.load_done(load_id))
+
+    def finish_watching(self, file_id: str) -> None:
+        self.store.create(layout.load_watched(file_id), b"")
+
+    def watched(self, file_id: str) -> bool:
+        return self._exists(layout.load_watched(file_id))
+
+    def _exists(self, name: str) -> bool:
+        with suppress(FileNotFoundError):
+            self.store.read(name)
+            return True
+        return False

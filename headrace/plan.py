@@ -1,0 +1,70 @@
+"""A plan: a spec together with the contents of its lookups. It decides what becomes of every message."""
+
+import base64
+import json
+from collections.abc import Callable
+from functools import cached_property
+from typing import Self
+
+import pyarrow as pa
+
+from headrace import identity, sql
+from headrace.decode import Decoder
+from headrace.lookups import read_lookups
+from headrace.spec import Spec
+from headrace.warehouse import Warehouse
+
+VERSION = 1
+
+
+class Plan:
+    def __init__(self, spec: Spec, lookups: dict[str, pa.Table]) -> None:
+        sql.check_queries(spec)
+        self.spec = spec
+        self.decoder = Decoder(spec, lookups)
+        self.time_rule = identity.time_rule(spec)
+        self._lookups = lookups
+
+    @classmethod
+    def read(cls, spec: Spec, warehouse: Callable[[], Warehouse]) -> Self:
+        """Read the lookups as they are now. The warehouse is asked for only if one of them is a table."""
+        from_tables = any(lookup.table for lookup in spec.lookups.values())
+        return cls(spec, read_lookups(spec, warehouse() if from_tables else None))
+
+    def fingerprint(self, epoch: str) -> str:
+        """A published day that was built under another fingerprint is pending."""
+        lookups = {name: (str(table.schema), table.to_pydict()) for name, table in self._lookups.items()}
+        return identity.short_hash([epoch, deciding_keys(self.spec), lookups])
+
+    @cached_property
+    def settings(self) -> str:
+        """The spec's `stream` and `gcp`, as JSON. They change no row, so they are not stored or fingerprinted."""
+        return self.spec.model_dump_json(include={"stream", "gcp"}, exclude_defaults=True)
+
+    def dumps(self) -> bytes:
+        lookups = {}
+        for name, table in self._lookups.items():
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_stream(sink, table.schema) as writer:
+                writer.write_table(table)
+            lookups[name] = base64.b64encode(sink.getvalue()).decode()
+        stored = {"version": VERSION, "spec": deciding_keys(self.spec), "lookups": lookups}
+        return json.dumps(stored, indent=1).encode()
+
+    @classmethod
+    def loads(cls, content: bytes, settings: str) -> Self:
+        stored = json.loads(content)
+        lookups = {
+            name: pa.ipc.open_stream(base64.b64decode(text)).read_all() for name, text in stored["lookups"].items()
+        }
+        return cls(Spec.model_validate(stored["spec"] | json.loads(settings)), lookups)
+
+
+def deciding_keys(spec: Spec) -> dict[str, object]:
+    """The keys that decide a day's rows and reports. Defaults are left out, so a key that a release adds is too."""
+    return spec.model_dump(by_alias=True, exclude_defaults=True, exclude={"stream", "gcp"})
+
+
+def report_names(content: bytes) -> list[str]:
+    """The reports of a stored plan."""
+    return list(json.loads(content)["spec"].get("reports", {}))

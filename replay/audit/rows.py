@@ -1,0 +1,82 @@
+"""Building a day from the archive, publishing nothing, and comparing it with what readers see."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from headrace.errors import HeadraceError
+from headrace.job import Job
+from headrace.replay import refiling, runs
+from headrace.replay.audit import records
+from headrace.replay.rebuild import compare, losses
+from headrace.replay.rebuild.candidate import Candidate, build
+from headrace.replay.rebuild.judging import lost_messages
+from headrace.replay.stage.runner import Runner
+
+KINDS = ("missing", "extra", "different")
+
+
+class DoesNotAddUp(HeadraceError):
+    """The day cannot even be built from its archive."""
+
+    exit_status = 3
+
+
+@dataclass(frozen=True)
+class Audit:
+    date: date
+    raw: int
+    kept: int
+    duplicates: int
+    rejected: int
+    filtered: int
+    #: How many events readers lack, have too many of, and see with other values.
+    missing: int
+    extra: int
+    different: int
+    examples: dict[str, list[dict[str, Any]]]
+    #: What else is wrong with the day, each with its next step.
+    problems: list[str]
+    #: Whether messages for the day arrived during the audit. They can show as missing or extra.
+    still_arriving: bool
+
+    @property
+    def adds_up(self) -> bool:
+        return not (self.missing or self.extra or self.different or self.problems)
+
+
+def audit(job: Job, day: date, runner: Runner) -> Audit:
+    tables, published, before = job.tables, runs.published(job.tables).get(day), job.archive.sources(day)
+    with refiling.previewed(job) as preview:
+        sources = preview.sources(day)
+        with runner.staged(job, {day: sources.objects}) as staged:
+            if staged[day].moved:
+                return audit(job, day, runner)
+            if faults := [*(fault.finding for fault in staged[day].faults), *filter(None, [sources.damage])]:
+                raise DoesNotAddUp("\n".join(f"{day} cannot be built: {fault}" for fault in faults))
+            with build(tables, day, staged[day]) as candidate:
+                stored = [f"({tables.current(tables.row_schema.names)})"]
+                # A copy in `_live` can hide that a row is gone from `_daily`, but only until `_live` is tidied.
+                if runs.is_current(published, before, job):
+                    stored.append(tables.warehouse.ref(tables.daily))
+                found = compare.differences(candidate, stored, KINDS)
+                problems = list(records.problems(job, day, sources, candidate.counts["raw"]))
+                if not problems and (lost := lost_messages(job, candidate, sources, published)):
+                    problems.append(
+                        losses.shrank(lost, job.target.command(f"replay --date {day} --force"), True).finding
+                    )
+                if not any(found[kind] for kind in KINDS):
+                    problems += _view_problems(job, candidate)
+    arriving = job.archive.sources(day).fingerprint != before.fingerprint
+    return Audit(date=day, **candidate.counts, **found, problems=problems, still_arriving=arriving)
+
+
+def _view_problems(job: Job, candidate: Candidate) -> list[str]:
+    """The comparison reads the tables as the view should. This asks the view itself, which someone may have changed."""
+    warehouse, day, kept = job.tables.warehouse, candidate.day, candidate.counts["kept"]
+    view, ought = warehouse.ref(job.tables.view), f"({job.tables.current(['event_date'])})"
+    counts = (f"(SELECT COUNT(*) FROM {source} AS _row WHERE event_date = @day)" for source in (view, ought))
+    [[shown], [wanted]] = warehouse.query("SELECT {} AS shown, {} AS wanted".format(*counts), {"day": day}).columns
+    if shown == wanted:
+        return []
+    return [f"the view shows {shown.as_py():,} rows, not {kept:,}. Define it again: {job.target.command('up')}"]

@@ -1,0 +1,126 @@
+"""Putting a delivered file into the archive, whole or not at all.
+
+1. The load's record fixes its time and day, so that every attempt at it writes the same messages.
+2. Its rows are filed by day, under names that depend only on the file and on how it is read.
+3. The file itself is kept, unchanged.
+4. The load is marked as complete (`loader.py`). Until then no rebuild reads its rows.
+"""
+
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace import messages
+from headrace.archive import layout
+from headrace.archive.loads import LoadRecord
+from headrace.archive.objects import Archived
+from headrace.decode import Decoder, reason_group
+from headrace.errors import Conflict, UsageError
+from headrace.identity import short_hash
+from headrace.job import Job
+from headrace.replay.load import readings
+from headrace.replay.load.delivery import Delivery
+
+REASONS_READ = 100
+
+
+@dataclass
+class Load:
+    path: str
+    reading: readings.Reading
+    #: The file's other readings that count until now, and whose place this one takes.
+    corrects: frozenset[str]
+    rows: int = 0
+    days: set[date] = field(default_factory=set)
+    #: The rows with no readable time, the day that they are filed under, and why the first of them have none.
+    undated: int = 0
+    undated_day: date | None = None
+    undated_reasons: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def load_id(self) -> str:
+        return self.reading.load_id
+
+
+def archive_rows(job: Job, delivery: Delivery, run_name: str, replacing: bool) -> Load:
+    """Steps 1 to 3. A known load is only read, for its days, unless it is about to replace or correct another."""
+    archive = job.archive
+    reading = readings.identify(archive, job.spec, delivery)
+    counting = [sources.loads for sources in archive.days().values()] if reading.others else []
+    load = Load(delivery.path, reading, reading.others & frozenset().union(*counting))
+    # A load that was set aside has no objects after `replay --all`, so they are written again. With --date, only that
+    # day's are: on its other days it stays as it was.
+    only_day = delivery.day if reading.known and not load.corrects else None
+    writing = replacing or load.corrects or not reading.known
+    way_of_reading = short_hash([delivery.options_hash, archive.rule])[:8]
+    writes: list[Future[list[Archived]]] = []
+    record = None
+    try:
+        with ThreadPoolExecutor(1) as writer:  # One batch is written while the next is read.
+            for batch in delivery.batches(job.spec):
+                record = record or _begin(job, delivery, reading, run_name)
+                times = pa.repeat(pa.scalar(record.loaded_at, messages.TIMESTAMP), len(batch))
+                batch = pa.table([*batch.columns, times], schema=messages.SCHEMA)
+                days, dated = job.decoder.days(batch, record.day)
+                if writes:
+                    writes[-1].result()
+                if writing:
+                    chosen = _on_day(only_day, batch, days, dated)
+                    part = f"{way_of_reading}_{load.rows:012}"
+                    writes.append(writer.submit(archive.write, *chosen, load.load_id, part))
+                load.undated_day = record.day
+                _count(load, job.decoder, batch, days, dated)
+    except UsageError:
+        for write in [] if reading.known else writes:
+            archive.remove(write.result())
+        raise
+    if writes:
+        writes[-1].result()
+    if record and not reading.known:
+        archive.loads.keep_file(record, delivery.copy)
+    return load
+
+
+def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: str) -> LoadRecord:
+    now = datetime.now(UTC)
+    wanted = LoadRecord(
+        file=delivery.path,
+        sha256=delivery.sha256,
+        archived_as=layout.delivered_file(delivery.sha256, delivery.path),
+        loaded_by=run_name,
+        loaded_at=now,
+        day=delivery.day or now.astimezone(ZoneInfo(job.spec.timezone)).date(),
+        options=delivery.options_hash,
+    )
+    record = job.archive.loads.begin(reading.load_id, wanted)
+    if record.options != wanted.options and not reading.known:
+        raise Conflict(
+            f"Another command is loading {delivery.path} with other options. Run this one when it has ended."
+        )
+    return record
+
+
+def _on_day(
+    day: date | None, batch: pa.Table, days: pa.Array, dated: np.ndarray
+) -> tuple[pa.Table, pa.Array, np.ndarray]:
+    if day is None:
+        return batch, days, dated
+    wanted = pc.equal(days, day).to_numpy(zero_copy_only=False)
+    return batch.filter(wanted), days.filter(wanted), dated[wanted]
+
+
+def _count(load: Load, decoder: Decoder, batch: pa.Table, days: pa.Array, dated: np.ndarray) -> None:
+    load.rows += len(batch)
+    load.days |= set(days.filter(dated).unique().to_pylist())
+    if load.undated < REASONS_READ and not dated.all():
+        examples = batch.take(np.flatnonzero(~dated)[: REASONS_READ - load.undated])
+        firsts = {reason_group(reason): reason for reason in load.undated_reasons}
+        for reason in decoder.decode(examples).reasons.to_pylist():
+            load.undated_reasons[firsts.setdefault(reason_group(reason), reason)] += 1
+    load.undated += int((~dated).sum())

@@ -1,0 +1,137 @@
+"""Building every day in a new epoch, and finding what would be lost by switching to it. The old epoch is only read."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+from typing import Self
+
+from headrace import migration
+from headrace.archive.catalog import Catalog
+from headrace.archive.objects import Archived, Damaged
+from headrace.archive.sources import Sources
+from headrace.errors import Conflict
+from headrace.job import Job
+from headrace.replay import refiling, runs
+from headrace.replay.rebuild import checks, losses
+from headrace.replay.rebuild.days import Rebuild
+from headrace.replay.rebuild.judging import failure
+from headrace.replay.runs import Finding, Run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The old epoch as it stood when the build began."""
+
+    published: dict[date, Run]
+    held: dict[date, Run]
+    requests: set[str]
+    days: dict[date, Sources]
+    #: Everything that the new epoch gets a copy of.
+    objects: list[Archived]
+
+    @classmethod
+    def take(cls, old: Job, catalog: Catalog) -> Self:
+        published, held = runs.published(old.tables), runs.held(old.tables)
+        requests, days = old.archive.requests(), old.archive.days()
+        days |= {day: old.archive.sources(day) for day in published.keys() - days.keys()}
+        objects = [item for sources in days.values() for item in sources.every_object]
+        return cls(published, held, requests, days, objects + refiling.left_in_retired_epochs(old, catalog))
+
+    def overtaken(self, old: Job) -> bool:
+        """Whether loads have been set aside since. Whatever has only been added can follow after the switch."""
+        now = old.archive.days()
+        dropped = any(not then.loads <= now.get(day, Sources()).loads for day, then in self.days.items())
+        return dropped or old.archive.requests() != self.requests
+
+
+@dataclass(frozen=True)
+class Built:
+    runs: list[Run]
+    #: Whether a held day bars the switch.
+    blocked: bool
+
+
+def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
+    """`rebuild.job` has the new epoch. Raises Conflict if objects are merged or refiled while they are copied."""
+    new, force = rebuild.job, rebuild.consent.force
+    migration.create(new.tables)
+    findings: dict[date, list[Finding]] = defaultdict(list)
+    dated: Counter[date] = Counter()
+    log.info("Refiling %s archive objects.", f"{len(snapshot.objects):,}")
+    for group in refiling.groups(snapshot.objects):
+        try:
+            dated[group[0].day] += refiling.copy(new, group, new.archive)
+        except Damaged as damage:
+            findings[group[0].day].append(failure(damage))
+        except FileNotFoundError:
+            raise Conflict from None
+    results = {run.day: run for run in rebuild.publish(list(new.archive.days()))}
+
+    visible = _visible_rows(old)
+    for day, rows in visible.items():
+        # Rows that readers got after the snapshot follow once the switch is made.
+        if not dated[day] and day not in findings and _unchanged(old, snapshot, day):
+            cause = "none of its messages has a readable time under this spec"
+            findings[day].append(checks.rows_lost(rows, cause) if day in dated else checks.empty_archive())
+    for day, finding in _replacements(rebuild, old, snapshot):
+        findings[day].append(finding)
+
+    # A day that was held before, and shows no rows, loses nothing by staying held.
+    harmless = snapshot.held.keys() - visible.keys()
+    blocked = any(run.status == "held" and day not in harmless for day, run in results.items())
+    if not blocked:
+        for day, finding in _shrunk(old, new, snapshot):
+            findings[day] = findings[day] or [finding]
+    for day, found in findings.items():
+        run = results.get(day) or rebuild.new_run(day, Sources(), datetime.now(UTC))
+        run.checks += found
+        if any(not (finding.passed or (force and finding.forceable)) for finding in found):
+            run.status, results[day], blocked = "held", run, True
+    return Built([results[day] for day in sorted(results)], blocked)
+
+
+def _visible_rows(old: Job) -> dict[date, int]:
+    warehouse = old.tables.warehouse
+    view = warehouse.ref(old.tables.view)
+    counted = warehouse.query(f"SELECT event_date, COUNT(*) AS n FROM {view} GROUP BY event_date")
+    return {row["event_date"]: row["n"] for row in counted.to_pylist()}
+
+
+def _unchanged(old: Job, snapshot: Snapshot, day: date) -> bool:
+    return old.archive.sources(day).fingerprint == snapshot.days.get(day, Sources()).fingerprint
+
+
+def _replacements(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Iterator[tuple[date, Finding]]:
+    """The new epoch has no copy of a load that is set aside, so the switch would publish every waiting replacement."""
+    for day, sources in snapshot.days.items():
+        if sources.damage:
+            yield day, failure(Damaged(sources.damage))
+        elif dropped := losses.dropped_loads(old.archive.loads, sources, snapshot.published.get(day)):
+            as_asked = losses.is_retried(rebuild.new_run(day, sources, datetime.now(UTC)), snapshot.held.get(day))
+            yield day, losses.replacement(old.target, "--all", dropped.values(), as_asked, forceable=True)
+
+
+def _shrunk(old: Job, new: Job, snapshot: Snapshot) -> Iterator[tuple[date, Finding]]:
+    """Every message that the old tables know of must be in the new ones, on whichever day."""
+    dropped = {
+        record
+        for day, sources in snapshot.days.items()
+        for record in losses.dropped_loads(old.archive.loads, sources, snapshot.published.get(day)).values()
+    }
+    missing = losses.missing_messages(old.tables, losses.recorded_messages(new.tables), dropped)
+    published = runs.published(old.tables)
+    for day, counts in missing.items():
+        # What was published or streamed after the snapshot is not in the new tables yet.
+        lost = counts.published if published.get(day) == snapshot.published.get(day) else 0
+        lost += counts.streamed if _unchanged(old, snapshot, day) else 0
+        if lost:
+            yield day, losses.shrank(lost, old.target.command("replay --all --force"), forceable=True)
+
+
+def job_for(old: Job, catalog: Catalog, epoch: str, suffix: str) -> Job:
+    fresh = Catalog(epoch=epoch, generation=catalog.generation + 1)
+    return replace(Job.of(old.plan, old.target, fresh), suffix=suffix)

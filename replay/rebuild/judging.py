@@ -1,0 +1,107 @@
+"""Building one day's candidate and judging it. Nothing that readers see is changed here."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+
+from headrace.archive.objects import STREAM, Damaged
+from headrace.archive.sources import Sources
+from headrace.errors import Conflict, QueryError
+from headrace.job import Job
+from headrace.replay.rebuild import checks, losses
+from headrace.replay.rebuild.candidate import Candidate, build
+from headrace.replay.runs import FORCED, Finding, Run
+from headrace.replay.stage.steps import DAMAGED, FAILED, Staged
+
+
+@dataclass(frozen=True)
+class Consent:
+    """What the operator has allowed, by the command and its flags."""
+
+    #: Publish even if the spec's checks fail.
+    force: bool = False
+    #: Whether `force` also accepts the loss of published messages. That of `replay` does; that of `load` does not.
+    covers_losses: bool = True
+    #: For each day, the loads that this very command has asked to set aside.
+    replacing: Mapping[date, frozenset[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StagedDay:
+    """All that is known of a day before it is built."""
+
+    sources: Sources
+    staged: Staged
+    published: Run | None
+    #: The day's last run, if it was held.
+    held: Run | None
+
+
+@contextmanager
+def judged(
+    job: Job, run: Run, day: StagedDay, consent: Consent, kept_by_day: Mapping[date, int]
+) -> Iterator[Candidate | None]:
+    """Fill in the run's counts and checks. The candidate lasts as long as the block; None if it cannot be built."""
+    if day.staged.moved:
+        raise Conflict
+    with ExitStack() as stack:
+        candidate, dropped = None, {}
+        run.checks = list(_obstacles(day))
+        try:
+            run.loads = [record.summary for record in job.archive.loads.records(day.sources.loads)]
+            dropped = losses.dropped_loads(job.archive.loads, day.sources, day.published)
+            if not run.checks:
+                candidate = stack.enter_context(build(job.tables, run.day, day.staged))
+                run.counts, run.reasons = candidate.counts, candidate.reasons()
+                loaded = any(item.dated and item.origin != STREAM for item in day.sources.objects)
+                run.checks += checks.run_checks(candidate, kept_by_day, loaded)
+                if lost := lost_messages(job, candidate, day.sources, day.published):
+                    accept = job.target.command(f"replay --date {run.day} --force")
+                    run.checks.append(losses.shrank(lost, accept, consent.covers_losses))
+        except (Damaged, QueryError) as error:
+            candidate = None
+            run.checks.append(failure(error))
+        if dropped:
+            as_asked = dropped.keys() <= consent.replacing.get(run.day, set()) or losses.is_retried(run, day.held)
+            days = f"--date {run.day}"
+            run.checks.append(losses.replacement(job.target, days, dropped.values(), as_asked, consent.covers_losses))
+        if consent.force and consent.covers_losses:
+            run.checks.append(Finding(FORCED, True, "run with --force"))
+        yield candidate
+
+
+def failure(error: Damaged | QueryError) -> Finding:
+    if isinstance(error, Damaged):
+        return Finding(DAMAGED, False, str(error), forceable=False)
+    return Finding(FAILED, False, f"the warehouse could not build or store the day: {error}", forceable=False)
+
+
+def _obstacles(day: StagedDay) -> Iterator[Finding]:
+    """Why no candidate can be built."""
+    yield from day.staged.faults
+    if day.sources.damage:
+        yield failure(Damaged(day.sources.damage))
+    # A day that had only undated messages is empty once they are refiled, and has no rows to lose.
+    if not day.sources.objects and (not day.published or day.published.counts["kept"]):
+        yield checks.empty_archive()
+
+
+def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: Run | None) -> int:
+    """How many of the day's messages are in the tables, but not in the sources that the candidate was built from."""
+    if published and published.archive_fingerprint == sources.fingerprint:
+        return 0
+    missing = losses.missing_messages(
+        job.tables,
+        candidate.messages,
+        losses.dropped_loads(job.archive.loads, sources, published).values(),
+        candidate.day,
+        streamed_since=published.started_at if published else None,
+        # Under another time rule, a message that was rejected for having no time may have moved to its own day.
+        rejected=published is not None and published.time_rule == job.plan.time_rule,
+    ).get(candidate.day)
+    if missing is None:
+        return 0
+    # A row is archived before it is streamed, so it can be missing innocently only if the day has grown meanwhile.
+    grown = job.archive.sources(candidate.day).fingerprint != sources.fingerprint
+    return missing.published + (0 if grown else missing.streamed)

@@ -1,0 +1,139 @@
+"""The two checks that keep published messages from vanishing. Neither needs a setting.
+
+A run may leave out a message that the day's published run had only if the message's load was replaced, and only if
+that replacement is being judged as it was asked for. Anything else takes `replay --force`.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
+
+from headrace.archive.epoch import Archive
+from headrace.archive.loads import LoadRecord, Loads
+from headrace.archive.sources import Sources
+from headrace.replay.runs import Finding, Run
+from headrace.tables import Tables
+from headrace.target import Target
+
+HELD_REPLACEMENT = "held_replacement"
+ARCHIVE_SHRANK = "archive_shrank"
+
+
+def dropped_loads(loads: Loads, sources: Sources, published: Run | None) -> dict[str, LoadRecord]:
+    """The loads that the published run counted and that have since been set aside."""
+    if not (published and published.loads):
+        return {}
+    records = {load_id: loads.record(load_id) for load_id in sorted(sources.set_aside)}
+    return {load_id: record for load_id, record in records.items() if record.summary in published.loads}
+
+
+def is_retried(run: Run, held: Run | None) -> bool:
+    """Whether the run has the same sources as the day's held run, which in turn had those that were asked for.
+
+    Then only a mended spec or a changed neighbour can make the checks pass, and not rows that came from elsewhere.
+    """
+    if held is None or any(check.name == HELD_REPLACEMENT for check in held.failed):
+        return False
+    # Refiling changes the fingerprint, though not the messages.
+    alike = held.loads == run.loads and held.counts["raw"] == run.counts["raw"] > 0
+    return alike or held.archive_fingerprint == run.archive_fingerprint
+
+
+def replacement(target: Target, days: str, dropped: Iterable[LoadRecord], as_asked: bool, forceable: bool) -> Finding:
+    """`days` are the flags with which `replay` would choose the day again."""
+    files = ", ".join(record.file for record in dropped)
+    if as_asked:
+        return Finding(HELD_REPLACEMENT, True, f"replaces {files}")
+    return Finding(
+        HELD_REPLACEMENT,
+        False,
+        f"a replacement of {files} has not been published, and this run would drop those rows. To accept it, run its "
+        f"`load --replace` again, or: {target.command(f'replay {days} --force')}. To withdraw it: "
+        + target.command(f"replay {days} --withdraw-replacement"),
+        forceable,
+    )
+
+
+def withdraw(archive: Archive, day: date, published: Run | None) -> list[LoadRecord] | None:
+    """Undo the day's requests that its published run has not seen. Returns the loads that they had brought in.
+
+    Returns None if there is no such request.
+    """
+    loads, sources = archive.loads, archive.sources(day)
+    dropped = dropped_loads(loads, sources, published)
+    if not (published and dropped):
+        return None
+
+    def unpublished(load_ids: Iterable[str]) -> set[str]:
+        return {each for each in load_ids if loads.finished(each) and loads.record(each).summary not in published.loads}
+
+    leaving: set[str] = set()
+    set_aside_before: frozenset[str] = frozenset()
+    for request in reversed(archive.replacements(day)):
+        if unpublished(request.replaced) == request.replaced:
+            set_aside_before = request.replaced
+            break
+        # A request of version 1 does not say which loads it brought in.
+        leaving |= unpublished(request.replacing if request.version > 1 else sources.loads)
+    archive.swap_loads(day, leaving, sources.set_aside - set_aside_before - leaving)
+    return loads.records(leaving)
+
+
+@dataclass(frozen=True)
+class Missing:
+    """How many of a day's messages are in the tables but not in the archive."""
+
+    published: int
+    #: These were streamed, and no run has published them.
+    streamed: int
+
+
+def recorded_messages(tables: Tables, rejected: bool = True) -> str:
+    """A subquery of the messages that the published runs saw: `event_date`, `message_id` and `publish_time`."""
+    ref = tables.warehouse.ref
+    kept = f"SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {ref(tables.daily)}"
+    others = [tables.duplicates, *([tables.rejected] if rejected else [])]
+    rest = "".join(f" UNION ALL SELECT event_date, message_id, publish_time FROM {ref(table)}" for table in others)
+    return f"({kept}{rest})"
+
+
+def missing_messages(
+    tables: Tables,
+    archived: str,
+    dropped: Collection[LoadRecord],
+    day: date | None = None,
+    streamed_since: datetime | None = None,
+    rejected: bool = True,
+) -> dict[date, Missing]:
+    """Look for each message that the tables know of in `archived`, a subquery with `message_id` and `publish_time`.
+
+    The messages of the `dropped` loads are not looked for. All messages of a load have one publish time.
+    """
+    conditions = [f"event_date = DATE '{day}'"] if day else []
+    conditions += [f"publish_time != TIMESTAMP '{record.loaded_at.isoformat(' ')}'" for record in dropped]
+    recently = f" AND _arrived_at > TIMESTAMP '{streamed_since.isoformat(' ')}'" if streamed_since else ""
+    found = tables.warehouse.query(
+        f"""SELECT event_date, COUNTIF(published) AS published, COUNTIF(NOT published) AS streamed FROM (
+              SELECT event_date, LOGICAL_OR(in_a_run) AS published FROM (
+                SELECT *, TRUE AS in_a_run FROM {recorded_messages(tables, rejected)} AS _recorded
+                UNION ALL SELECT event_date, _message_id, _publish_time, FALSE FROM {tables.warehouse.ref(tables.live)}
+                WHERE _epoch = @epoch{recently}
+              ) AS _known
+              WHERE {"".join(f"{condition} AND " for condition in conditions)}NOT EXISTS (
+                SELECT 1 FROM {archived} AS _archived
+                WHERE _archived.message_id = _known.message_id AND _archived.publish_time = _known.publish_time)
+              GROUP BY event_date, message_id, publish_time
+            ) AS _missing GROUP BY event_date""",
+        {"epoch": tables.epoch},
+    )
+    return {row["event_date"]: Missing(row["published"], row["streamed"]) for row in found.to_pylist()}
+
+
+def shrank(count: int, accept: str, forceable: bool) -> Finding:
+    return Finding(
+        ARCHIVE_SHRANK,
+        False,
+        f"the archive has shrunk: it has lost {count:,} of the day's messages. Restore its objects from a backup, or "
+        f"load the day's files again with --replace. To go on without those messages: {accept}",
+        forceable,
+    )
