@@ -49,7 +49,7 @@ def carry(batches: beam.PCollection, job: Job, layout: Layout) -> beam.PCollecti
         | "Window" >> beam.WindowInto(windows, allowed_lateness=LATENESS.total_seconds())
         | "Spread" >> beam.Map(steps.spread, layout.shards)
         | "Group" >> beam.GroupByKey()
-        | "Rebatch" >> beam.FlatMap(steps.even_batches)
+        | "Rebatch" >> beam.FlatMap(steps.even_batches, job)
         | "Restore identities" >> beam.Map(restore_identity).with_output_types(pa.Table)
         | "Decode" >> beam.Map(steps.decode, job)
         | "Archive" >> beam.Map(steps.archive, job)

@@ -27,8 +27,9 @@ def spread(messages: pa.Table, shards: int) -> tuple[int, pa.Table]:
     return random.randrange(shards), messages
 
 
-def even_batches(group: tuple[int, Iterable[pa.Table]]) -> Iterator[pa.Table]:
-    return rebatch(group[1], BATCH_MESSAGES, BATCH_BYTES)
+def even_batches(group: tuple[int, Iterable[pa.Table]], job: Job) -> Iterator[pa.Table]:
+    for messages in rebatch(group[1], BATCH_MESSAGES, BATCH_BYTES):
+        yield from job.decoder.batches(messages)
 
 
 def decode(messages: pa.Table, job: Job) -> Judged:

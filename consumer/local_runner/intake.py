@@ -2,20 +2,24 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 
 from headrace.consumer.local_runner.idle import Idleness
+from headrace.decode import Decoder
 from headrace.pubsub import Leases, PubSub
 
-#: A round that reaches either bound closes early. One more is being processed, so memory holds two at most.
+#: A round that reaches any bound closes early. One more is being processed, so memory holds two at most.
 ROUND_MESSAGES = 96_000
 ROUND_BYTES = 32_000_000
+ROUND_DECODED_BYTES = 64_000_000
 #: With nothing to pull, an empty round moves time on this often.
 EMPTY_ROUND_SECONDS = 5.0
 #: How soon a signal is noticed, and the least time between two pulls that find nothing.
@@ -51,20 +55,25 @@ class Taken:
     leases: list[int] = field(default_factory=list)
     messages: int = 0
     size: int = 0
+    decoded_size: int = 0
 
     @property
     def full(self) -> bool:
-        return self.messages >= ROUND_MESSAGES or self.size >= ROUND_BYTES
+        return self.messages >= ROUND_MESSAGES or self.size >= ROUND_BYTES or self.decoded_size >= ROUND_DECODED_BYTES
 
 
 class Intake:
     """`stop` ends the pulling; what has been pulled by then is still handed out."""
 
-    def __init__(self, leases: Leases, window: timedelta, stop: threading.Event, idleness: Idleness | None) -> None:
-        self._leases, self._stop, self._idleness = leases, stop, idleness
+    def __init__(
+        self, leases: Leases, decoder: Decoder, window: timedelta, stop: threading.Event, idleness: Idleness | None
+    ) -> None:
+        self._leases, self._decoder, self._stop, self._idleness = leases, decoder, stop, idleness
         self._time = PullTime(window)
         self._changed = threading.Condition()
         self._open = Taken()
+        #: Batches that the open round had no room for, each with its lease and decoded size. One pull can fill many rounds.
+        self._waiting: deque[tuple[pa.Table, int, int]] = deque()
         self._dry = False
         self._pullers: list[Future[None]] = []
         self._acknowledging = in_background(lambda: None)
@@ -84,9 +93,13 @@ class Intake:
     def pull(self, pubsub: PubSub, subscription: str) -> bool:
         """Add one pull to the open round. False if it found nothing."""
         pulled = pubsub.pull(subscription, TICK_SECONDS if self._idleness else 1.0)
+        held, ack_ids = [], iter(pulled.ack_ids)
+        for batch in self._decoder.batches(pulled.messages):
+            lease = self._leases.hold(list(islice(ack_ids, len(batch))))
+            held.append((batch, lease, int(self._decoder.sizes(batch).sum())))
         with self._changed:
-            if pulled.ack_ids:
-                self._add(pulled.messages, self._leases.hold(pulled.ack_ids))
+            self._waiting += held
+            self._fill()
             if self._idleness:
                 # Whoever waits for the end of a backlog need not also wait for the end of the window.
                 self._dry = not pulled.ack_ids
@@ -95,7 +108,11 @@ class Intake:
             self._changed.notify_all()
         return bool(pulled.ack_ids)
 
-    def _add(self, batch: pa.Table, lease: int) -> None:
+    def _fill(self) -> None:
+        while self._waiting and not self._open.full:
+            self._add(*self._waiting.popleft())
+
+    def _add(self, batch: pa.Table, lease: int, decoded_size: int) -> None:
         taken = self._open
         if not taken.batches:
             taken.start = self._time.window_start()
@@ -104,6 +121,7 @@ class Intake:
         taken.leases.append(lease)
         taken.messages += len(batch)
         taken.size += batch.nbytes
+        taken.decoded_size += decoded_size
 
     def take(self) -> Taken | None:
         """Wait for the open round to close. None once stopped and empty."""
@@ -122,6 +140,7 @@ class Intake:
             if not taken.batches:
                 return None if stopping else Taken(self._time.window_start(), self._time.window_start())
             self._time.move_to(taken.end)
+            self._fill()
             return taken
 
     def _seconds_left(self, empty_until: float) -> float:

@@ -44,7 +44,7 @@ def run(
     job = patient(startup.prepare(spec, impatient))
     layout = Layout.in_process(job)
     with _reporting(counts, stop), Leases(clients.pubsub(job.target), target.subscription) as leases:
-        intake = Intake(leases, layout.window, stop, idleness)
+        intake = Intake(leases, job.decoder, layout.window, stop, idleness)
         intake.pull(clients.pubsub(impatient), target.subscription)
         log.info("Consuming %s. Ctrl-C drains and stops.", target.subscription)
         intake.start(clients.pubsub(job.target), target.subscription, 1 if target.is_local else CLOUD_PULLERS)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -76,7 +77,8 @@ def read(bundle: Bundle, job: Job, folder: str) -> Iterator[Piece]:
     name = f"{bundle.day}.{bundle.number}"
     kind = "streamed" if bundle.objects[0].origin == STREAM else "loaded"
     with _noting_faults(job, folder, name):
-        for number, batch in enumerate(job.archive.read(bundle.objects)):
+        batches = chain.from_iterable(map(job.decoder.batches, job.archive.read(bundle.objects)))
+        for number, batch in enumerate(batches):
             yield Piece(bundle.day, f"{name}-{number}", kind, batch)
 
 

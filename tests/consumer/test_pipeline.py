@@ -148,7 +148,7 @@ def test_a_round_is_not_acknowledged_when_the_pipeline_drops_a_message_in_silenc
     p.publish([payment("a"), payment("b")])
     job, pubsub, subscription = prepare(p.spec, p.target), clients.pubsub(p.target), p.target.subscription
     with Leases(pubsub, subscription) as leases:
-        intake = Intake(leases, timedelta(seconds=1), threading.Event(), None)
+        intake = Intake(leases, job.decoder, timedelta(seconds=1), threading.Event(), None)
         intake.pull(pubsub, subscription)
         with pytest.raises(RuntimeError, match="Of a round of 2 messages, 1 are accounted for"):
             run_in_rounds(
