@@ -88,6 +88,12 @@ class Estimator:
         """Slices that each decode within the limit. A message that may not is alone in its slice."""
         return messages.split(batch, self.sizes(batch), messages.BATCH_MESSAGES, limits.DECODED_BYTES)
 
+    def sample(self, batch: pa.Table) -> pa.Table:
+        """As many of the first messages as decode within the limit together, leaving out any that is over it alone."""
+        sizes = self.sizes(batch)
+        small = sizes <= limits.DECODED_BYTES
+        return batch.filter(small & (np.cumsum(sizes * small) <= limits.DECODED_BYTES))
+
 
 def _nested(columns: Mapping[str, Column]) -> Iterator[Column]:
     for column in columns.values():

@@ -3,12 +3,13 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from headrace.decode import times
 from headrace.decode.clock import DAY, LATEST
+from headrace.decode.spellings import Unreadable
 from headrace.decode.times import likely_units
 from headrace.spec.model import EPOCH_FORMATS, NUMBER_FORMATS
 
@@ -154,6 +155,6 @@ def _patterns(text: str) -> list[str]:
 
 
 def _reads(text: str, pattern: str) -> bool:
-    with suppress(ValueError, re.error):
-        return bool(datetime.strptime(text, pattern))
+    with suppress(Unreadable):
+        return bool(times.moment(text, pattern))
     return False

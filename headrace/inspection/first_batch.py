@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from headrace.decode.columns import Reader
 from headrace.decode.screening import screen
+from headrace.decode.sizes import Estimator
 from headrace.errors import UsageError
 from headrace.files import declared_fields
 from headrace.inspection import header, sample
@@ -16,7 +17,7 @@ from headrace.spec.model import NUMBER_TYPES, TIME_TYPES
 
 def refuse_ambiguous(spec: Spec, batch: pa.Table, name: str) -> None:
     """Given a file's first batch, raise a UsageError that names each value in doubt, its column and the setting."""
-    objects = screen(batch)[0]
+    objects = screen(Estimator(spec.columns).sample(batch))[0]
     header.refuse_mismatch(spec, objects, [field.name for field in declared_fields(batch)], name)
     wanted = _as_tokens(spec.columns)
     if not wanted or not objects:

@@ -1,7 +1,7 @@
 """What a spec would make of a file, worked out with no services."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -84,9 +84,7 @@ def preview(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str
     reasons: Counter[str] = Counter()
     unnamed: dict[str, None] = {}
     identities = [decoder.schema.empty_table().select(["event_date", "_key"])]
-    for batch in batches:
-        if not result.raw:
-            refuse_ambiguous(spec, batch, name)
+    for batch in _decodable(spec, decoder, batches, name):
         decoded = decoder.decode(_as_messages(batch, now))
         # With no `time`, the day depends on when or how the file is loaded.
         columns = [*decoder.columns.names, *(["event_date"] if spec.time else [])]
@@ -102,6 +100,13 @@ def preview(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str
     result.duplicates, result.rejected = len(accepted) - result.kept, reasons.total()
     result.reasons, result.unnamed_fields = dict(reasons.most_common()), list(unnamed)[:UNNAMED_FIELDS]
     return result
+
+
+def _decodable(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str) -> Iterator[pa.Table]:
+    for number, batch in enumerate(batches):
+        if not number:
+            refuse_ambiguous(spec, batch, name)
+        yield from decoder.batches(batch)
 
 
 def _as_messages(batch: pa.Table, now: datetime) -> pa.Table:

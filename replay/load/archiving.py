@@ -10,7 +10,6 @@ from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +25,7 @@ from headrace.identity import short_hash
 from headrace.job import Job
 from headrace.replay.load import readings
 from headrace.replay.load.delivery import Delivery
+from headrace.spec import zones
 
 REASONS_READ = 100
 
@@ -95,7 +95,7 @@ def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: st
         archived_as=layout.delivered_file(delivery.sha256, delivery.path),
         loaded_by=run_name,
         loaded_at=now,
-        day=delivery.day or now.astimezone(ZoneInfo(job.spec.timezone)).date(),
+        day=delivery.day or now.astimezone(zones.zone(job.spec.timezone)).date(),
         options=delivery.options_hash,
     )
     record = job.archive.loads.begin(reading.load_id, wanted)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import partial
-from zoneinfo import ZoneInfo
 
 from headrace.archive.sources import Sources
 from headrace.errors import Conflict, HeadraceError, QueryError
@@ -16,6 +15,7 @@ from headrace.replay.rebuild.candidate import Candidate, commit
 from headrace.replay.rebuild.judging import Consent, StagedDay, failure, judged
 from headrace.replay.runs import Run
 from headrace.replay.stage.runner import Runner
+from headrace.spec import zones
 from headrace.timed_names import timed_name
 
 ATTEMPTS = 20
@@ -125,7 +125,7 @@ class Rebuild:
                 run.checks.append(failure(error))
 
     def _is_unfinished(self, run: Run) -> bool:
-        today = datetime.now(ZoneInfo(self.job.spec.timezone)).date()
+        today = datetime.now(zones.zone(self.job.spec.timezone)).date()
         return run.day >= today and [check.name for check in run.failed] == ["volume_band"]
 
 
