@@ -72,7 +72,7 @@ class Intake:
         self._time = PullTime(window)
         self._changed = threading.Condition()
         self._open = Taken()
-        #: Batches that the open round had no room for, each with its lease and decoded size. One pull can fill many rounds.
+        #: One pull can fill many rounds. These batches wait for room, each with its lease and decoded size.
         self._waiting: deque[tuple[pa.Table, int, int]] = deque()
         self._dry = False
         self._pullers: list[Future[None]] = []
