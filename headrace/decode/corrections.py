@@ -1,0 +1,43 @@
+"""Columns that the first release read wrongly, so that the rows it stored for them have to be built again.
+
+A spelling that is merely accepted now is not a correction: no stored row came from it.
+"""
+
+import re
+
+from headrace.decode import paths
+from headrace.decode.decoder import inputs_of
+from headrace.spec import Column, Spec, patterns
+from headrace.spec.model import TIME_TYPES
+
+_FALLS_BACK = re.compile(r"\b(COALESCE|IFNULL|IF|CASE)\b", re.IGNORECASE)
+
+
+def of_column(column: Column) -> list[str]:
+    """The corrections that can change this column's value, or that of a field in it."""
+    found = {correction for field in column.fields.values() for correction in of_column(field)}
+    if _only_names_zone(column.format):
+        found.add("%Z in a format now sets the time's zone")
+    if any(map(paths.has_brackets, column.sources)):
+        found.add("brackets in `from` now choose an element or a field")
+    if column.type == "JSON" and len(column.sources) > 1:
+        found.add("a blank text in a JSON column no longer falls back to the next name")
+    return sorted(found)
+
+
+def of_rows(spec: Spec) -> list[str]:
+    """The corrections that can change any of the spec's rows. A lookup's values are fingerprinted as they are read."""
+    return sorted({correction for column in spec.columns.values() for correction in of_column(column)})
+
+
+def of_day(spec: Spec) -> list[str]:
+    """A time that was unreadable let an `expr` fall back to another, so the message was filed under that one's day."""
+    inputs = [spec.columns[name] for name in inputs_of(spec, spec.time)] if spec.time else []
+    falls_back = any(_FALLS_BACK.search(column.expr or "") for column in inputs)
+    if falls_back and any(column.type in TIME_TYPES and not column.expr for column in inputs):
+        return ["more spellings of the times in its `expr` are now read"]
+    return []
+
+
+def _only_names_zone(pattern: str | None) -> bool:
+    return patterns.directives(pattern or "") & set("Zz") == {"Z"}
