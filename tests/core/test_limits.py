@@ -1,7 +1,6 @@
 """What is over a limit is refused, under a cap on memory and time."""
 
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -83,19 +82,10 @@ def test_a_message_that_would_decode_to_gigabytes_is_rejected_alone_by_every_rou
     p = project(DATED + "  l: " + repeated_record("INT64"))
     events = [empty_records(1, 1), empty_records(2, 3_000_000), empty_records(3, 2)]
     p.publish(events)
-    assert within_memory(p, "consume", "--until-idle") == 0
-    assert within_memory(p, "load", p.write("events.jsonl", events)) == 0
+    assert capped(p, "consume", "--until-idle")[0] == 0
+    assert capped(p, "load", p.write("events.jsonl", events))[0] == 0
     assert p.query("SELECT id, ARRAY_LENGTH(l) AS n FROM trips ORDER BY id") == [{"id": 1, "n": 1}, {"id": 3, "n": 2}]
     assert p.query("SELECT reason FROM trips_rejected") == [{"reason": TOO_LARGE}] * 2
-
-
-def within_memory(p, *arguments):
-    """The command's exit status, once its peak of resident memory has proved to be under 1 GB."""
-    child = p.start(*arguments, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=None)
-    resource.prlimit(child.pid, resource.RLIMIT_DATA, (3 << 29, 3 << 29))  # Threads reserve more than they touch.
-    _, status, usage = os.wait4(child.pid, 0)
-    assert usage.ru_maxrss < 1_000_000
-    return status
 
 
 GROWING = {
