@@ -92,9 +92,11 @@ def test_mypy_checks_a_users_script_against_the_wheel(from_wheel, tmp_path):
         "headrace.Publisher('pipeline.yaml').publish({'id': 1})\n"
         "headrace.Publisher(1.5)\n"
         "producer.Publisher(1.5)\n"
+        "kept: str = headrace.Pipeline().load('monday.csv')[0].kept\n"
     )
     report = run(from_wheel.python, "-m", "mypy", "script.py", cwd=tmp_path, status=1)
-    assert re.findall(r"script.py:(\d+): error: .*\[(.+)\]", report) == [("3", "arg-type"), ("4", "arg-type")]
+    errors = re.findall(r"script.py:(\d+): error: .*\[(.+)\]", report)
+    assert errors == [("3", "arg-type"), ("4", "arg-type"), ("5", "assignment")]
 
 
 def test_the_projects_own_mypy_run_sees_into_every_folder_and_follows_its_imports(tmp_path):
