@@ -6,11 +6,12 @@ from typing import Any
 
 import xxhash
 
+from headrace.decode import corrections
 from headrace.decode.decoder import inputs_of
 from headrace.spec import Spec
 
 #: Raise this when a release reads times that the last one could not, so that undated messages are tried again.
-TIME_READER_VERSION = 1
+TIME_READER_VERSION = 2
 
 
 def short_hash(value: Any) -> str:
@@ -32,6 +33,7 @@ def identity_of(spec: Spec) -> dict[str, Any]:
         "time": spec.time,
         "timezone": spec.timezone,
         "readers": _readers(spec, ranked),
+        "values_corrected": True,
         "every_null": sorted(spec.nulls),
         # Only a text with a digit can be a time, so only such a null can send a message to a fallback name's day.
         "nulls": sorted({text for text in spec.nulls if any(map(str.isdigit, text))}),
@@ -61,6 +63,8 @@ def changes(old: dict[str, Any], spec: Spec) -> Iterator[str]:
         for key in reader:
             if before[key] != reader[key]:
                 yield _change(f"columns.{name}.{key}", before[key], new["readers"][name][key])
+    if not old.get("values_corrected"):
+        yield from corrections.of_identity(spec, new["readers"])
     time = new["readers"].get(spec.time)
     # An expression can make a time of any column's null. Catalogs of version 1 do not list every null.
     computed = time and time["expr"] and old.get("every_null", new["every_null"]) != new["every_null"]

@@ -9,7 +9,7 @@ from typing import Self
 import pyarrow as pa
 
 from headrace import identity, sql
-from headrace.decode import Decoder
+from headrace.decode import Decoder, corrections
 from headrace.lookups import read_lookups
 from headrace.spec import Spec
 from headrace.warehouse import Warehouse
@@ -34,7 +34,7 @@ class Plan:
     def fingerprint(self, epoch: str) -> str:
         """A published day that was built under another fingerprint is pending."""
         lookups = {name: (str(table.schema), table.to_pydict()) for name, table in self._lookups.items()}
-        return identity.short_hash([epoch, deciding_keys(self.spec), lookups])
+        return identity.short_hash([epoch, deciding_keys(self.spec), lookups, *corrections.of_rows(self.spec)])
 
     @cached_property
     def settings(self) -> str:
