@@ -89,13 +89,22 @@ class Pipeline:
 
     @_quiet()
     def init(
-        self, file: PathLike, *, records: str | None = None, delimiter: str | None = None, encoding: str = "utf-8"
+        self,
+        file: PathLike,
+        *,
+        records: str | None = None,
+        delimiter: str | None = None,
+        encoding: str = "utf-8",
+        format: str | None = None,
+        header_row: int | None = None,
     ) -> Initialized:
         """Write the spec from a sample. A spec that exists is never overwritten."""
         from headrace.files import ReadOptions
         from headrace.producer.infer.writing import write_spec
 
-        draft = write_spec(self.spec_path, os.fspath(file), ReadOptions(records, delimiter, encoding))
+        draft = write_spec(
+            self.spec_path, os.fspath(file), ReadOptions(records, delimiter, encoding, format, header_row)
+        )
         return Initialized(self.spec_path, draft.summary, draft.notes)
 
     @_quiet()
@@ -107,6 +116,8 @@ class Pipeline:
         records: str | None = None,
         delimiter: str | None = None,
         encoding: str = "utf-8",
+        format: str | None = None,
+        header_row: int | None = None,
     ) -> Checked:
         """Validate the spec, and preview a file's rows and rejections. This needs no services."""
         from headrace.files import ReadOptions
@@ -114,7 +125,7 @@ class Pipeline:
 
         arguments.within("--rows", rows, 0)
         path = None if file is None else os.fspath(file)
-        return check(self._open()[0], path, ReadOptions(records, delimiter, encoding), rows)
+        return check(self._open()[0], path, ReadOptions(records, delimiter, encoding, format, header_row), rows)
 
     @_quiet()
     def up(self) -> None:
@@ -171,13 +182,15 @@ class Pipeline:
         records: str | None = None,
         delimiter: str | None = None,
         encoding: str = "utf-8",
+        format: str | None = None,
+        header_row: int | None = None,
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Published:
         """Send each row of the files to the topic. For events that a program makes, use `Publisher`."""
         from headrace.files import ReadOptions
         from headrace.producer.sending import send_files
 
-        options = ReadOptions(records, delimiter, encoding)
+        options = ReadOptions(records, delimiter, encoding, format, header_row)
         return Published(send_files(*self._open(), arguments.paths(files), options, on_progress))
 
     @_quiet()
@@ -256,6 +269,8 @@ class Pipeline:
         records: str | None = None,
         delimiter: str | None = None,
         encoding: str = "utf-8",
+        format: str | None = None,
+        header_row: int | None = None,
         runner: RunnerName = "local",
         beam_options: Sequence[str] = (),
         on_day: OnDay | None = None,
@@ -271,20 +286,21 @@ class Pipeline:
             raise UsageError("--watch takes one folder.")
 
         from headrace.api import batch
-        from headrace.files import ReadOptions, expand
+        from headrace.files import ReadOptions, find
         from headrace.replay.load.loader import Loader
         from headrace.replay.load.watch import watch as watch_folder
 
         chosen_runner = batch.runner(runner, self.target, beam_options)
-        options = ReadOptions(records, delimiter, encoding)
+        options = ReadOptions(records, delimiter, encoding, format, header_row)
 
         def start() -> Loader:
             return batch.loader(*self._open(), chosen_runner, options, day, replace=replace, force=force, run_id=run_id)
 
         loader = start()
         if watch:
-            return batch.results(watch_folder(paths[0], settle_seconds, start, stop or threading.Event()), on_day)
-        days = batch.results(loader.load(expand(paths)), on_day)
+            runs = watch_folder(paths[0], options, settle_seconds, start, stop or threading.Event())
+            return batch.results(runs, on_day)
+        days = batch.results(loader.load(find(paths, options)), on_day)
         if loader.problems:
             raise LoadError("\n".join(loader.problems), days)
         return days

@@ -1,5 +1,6 @@
 """The `headrace` command. Its commands turn flags into calls of `Pipeline`, and results into words or JSON."""
 
+import io
 import logging
 import os
 import sys
@@ -60,6 +61,8 @@ def application() -> typer.Typer:
 def run(arguments: list[str]) -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     logs.configure()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A character that the locale lacks is printed as an escape.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         application()(arguments, prog_name="headrace")
     except HeadraceError as error:

@@ -33,6 +33,13 @@ DelimiterOption = Annotated[
     str | None, typer.Option("--delimiter", metavar="CHARACTER", help="A CSV file's separator, if it is ambiguous.")
 ]
 EncodingOption = Annotated[str, typer.Option("--encoding", metavar="NAME", help="A text file's encoding.")]
+FormatOption = Annotated[
+    str | None,
+    typer.Option("--format", metavar="NAME", help="csv, tsv, jsonl, json, parquet, avro or orc, in place of a guess."),
+]
+HeaderRowOption = Annotated[
+    int | None, typer.Option("--header-row", metavar="N", help="The line of a table's header, or 0 if it has none.")
+]
 
 
 def open_pipeline(spec_path: Path, kind: Kind) -> Pipeline:

@@ -17,12 +17,14 @@ def publish(
     files: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE...", help="CSV, TSV, JSON Lines, JSON or Parquet, gzipped or not; a folder; - for a pipe."
+            metavar="FILE...", help="CSV, TSV, JSON Lines, JSON, Parquet, Avro or ORC; a folder; - for a pipe."
         ),
     ],
     records: options.RecordsOption = None,
     delimiter: options.DelimiterOption = None,
     encoding: options.EncodingOption = "utf-8",
+    format: options.FormatOption = None,
+    header_row: options.HeaderRowOption = None,
     spec_path: options.SpecOption = options.DEFAULT_SPEC,
     kind: options.TargetOption = options.Kind.local,
     as_json: options.JsonOption = False,
@@ -37,6 +39,8 @@ def publish(
                 records=records,
                 delimiter=delimiter,
                 encoding=encoding,
+                format=format,
+                header_row=header_row,
                 on_progress=lambda now: bar.update(
                     task, description=harmless(now.path), total=now.size, completed=now.position, events=now.published
                 ),

@@ -10,6 +10,8 @@ from headrace.cli.options import (
     DEFAULT_SPEC,
     DelimiterOption,
     EncodingOption,
+    FormatOption,
+    HeaderRowOption,
     JsonOption,
     Kind,
     RecordsOption,
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from headrace.producer.infer.preview import Checked
 
 _OF_THE_SPEC = ("name", "columns", "notes")
-_SAMPLE_HELP = "CSV, TSV, JSON Lines, JSON or Parquet: a path, a gs:// address, or - for standard input."
+_SAMPLE_HELP = "CSV, TSV, JSON Lines, JSON, Parquet, Avro or ORC: a file, a folder, a gs:// address, or - for a pipe."
 
 
 def init(
@@ -30,18 +32,22 @@ def init(
     records: RecordsOption = None,
     delimiter: DelimiterOption = None,
     encoding: EncodingOption = "utf-8",
+    format: FormatOption = None,
+    header_row: HeaderRowOption = None,
     spec_path: SpecOption = DEFAULT_SPEC,
     target: TargetOption = Kind.local,
 ) -> None:
     """Write a spec inferred from a sample file, and say what was guessed."""
-    made = open_pipeline(spec_path, target).init(file, records=records, delimiter=delimiter, encoding=encoding)
+    made = open_pipeline(spec_path, target).init(
+        file, records=records, delimiter=delimiter, encoding=encoding, format=format, header_row=header_row
+    )
     output.say(f"Wrote {spec_path}: {made.summary}.")
     for note in made.notes:
         output.say(f"  {note}")
-    flags = (("--records", records, None), ("--delimiter", delimiter, None), ("--encoding", encoding, "utf-8"))
-    given = [
-        (flag, value) for flag, value, default in (*flags, ("--spec", spec_path, DEFAULT_SPEC)) if value != default
-    ]
+    flags = {"--records": records, "--delimiter": delimiter, "--format": format, "--header-row": header_row}
+    flags |= {"--encoding": None if encoding == "utf-8" else encoding}
+    flags |= {"--spec": None if spec_path == DEFAULT_SPEC else str(spec_path)}
+    given = [(flag, value) for flag, value in flags.items() if value is not None]
     output.say(f"Next: headrace check {shlex.join([file, *(str(word) for pair in given for word in pair)])}")
 
 
@@ -53,6 +59,8 @@ def check(
     records: RecordsOption = None,
     delimiter: DelimiterOption = None,
     encoding: EncodingOption = "utf-8",
+    format: FormatOption = None,
+    header_row: HeaderRowOption = None,
     as_json: JsonOption = False,
     spec_path: SpecOption = DEFAULT_SPEC,
     target: TargetOption = Kind.local,
@@ -60,7 +68,9 @@ def check(
     """Validate the spec, and preview a file's rows and rejections. Needs no services."""
     shown = (1_000 if as_json else 10) if rows is None else rows
     pipeline = open_pipeline(spec_path, target)
-    result = pipeline.check(file, rows=shown, records=records, delimiter=delimiter, encoding=encoding)
+    result = pipeline.check(
+        file, rows=shown, records=records, delimiter=delimiter, encoding=encoding, format=format, header_row=header_row
+    )
     for note in result.notes:
         output.note(note)
     if as_json:
@@ -68,10 +78,10 @@ def check(
     elif file is None:
         output.say(f"{spec_path} is valid: {result.name}, {len(result.columns):,} columns.")
     else:
-        _print_preview(result)
+        _print_preview(result, file)
 
 
-def _print_preview(result: "Checked") -> None:
+def _print_preview(result: "Checked", named: str) -> None:
     from headrace.decode import reason_group  # `--help` does not wait for this.
 
     if result.rows:
@@ -84,6 +94,7 @@ def _print_preview(result: "Checked") -> None:
     first = {reason_group(rejection["reason"]): rejection for rejection in reversed(result.rejections)}
     for group, count in result.reasons.items():
         example = first[group]
-        output.say(f"{count:>8,}  {example['reason']}\n{'':10}first in row {example['row']:,}: {example['data'][:300]}")
+        place = f"row {example['row']:,}" + ("" if example["file"] == named else f" of {example['file']}")
+        output.say(f"{count:>8,}  {example['reason']}\n{'':10}first in {place}: {example['data'][:300]}")
     if result.unnamed_fields:
         output.say(f"Fields that no column names, kept in the archive only: {', '.join(result.unnamed_fields)}")

@@ -34,16 +34,16 @@ def send_files(
     on_progress: Callable[[Progress], object] | None = None,
 ) -> int:
     """Return how many events there were, once all are accepted."""
-    found = _existing(paths)
+    found = _existing(paths, options)
     published = 0
     try:
-        for path in found:
-            with files.open_file(path) as stream:
-                size = os.path.getsize(path) if os.path.isfile(path) and stream.seekable() else None
-                for count in _send_file(spec, target, stream, path, options):
+        for file in found:
+            with files.open_file(file.path) as stream:
+                size = os.path.getsize(file.path) if os.path.isfile(file.path) and stream.seekable() else None
+                for count in _send_file(spec, target, stream, file, options):
                     published += count
                     if on_progress:
-                        on_progress(Progress(path, stream.tell() if size else 0, size, published))
+                        on_progress(Progress(file.path, stream.tell() if size else 0, size, published))
     except KeyboardInterrupt as interruption:
         interruption.add_note(_so_far(spec, published))
         raise
@@ -53,22 +53,22 @@ def send_files(
     return published
 
 
-def _existing(paths: Sequence[str]) -> list[str]:
+def _existing(paths: Sequence[str], options: files.ReadOptions) -> list[files.DataFile]:
     """A slip in the last name is reported before the first file is sent."""
-    found = files.expand(paths)
-    if not found:
-        raise UsageError(f"There are no CSV, TSV, JSON or Parquet files in {', '.join(paths)}. Check the path.")
-    for path in found:
+    found = files.find(paths, options)
+    for path in (file.path for file in found):
         if path != "-" and not path.startswith("gs://") and not os.path.exists(path):
             raise UsageError(f"Cannot read {path}: no such file. Check the path.")
     return found
 
 
-def _send_file(spec: Spec, target: Target, stream: BinaryIO, path: str, options: files.ReadOptions) -> Iterator[int]:
+def _send_file(
+    spec: Spec, target: Target, stream: BinaryIO, file: files.DataFile, options: files.ReadOptions
+) -> Iterator[int]:
     """Yields the size of each batch as it is accepted."""
-    name = "standard input" if path == "-" else path
+    name = "standard input" if file.path == "-" else file.path
     sent = 0
-    for batch in files.read(stream, path, options):
+    for batch in files.read(stream, file.path, options, file.partition):
         if not sent:
             refuse_ambiguous(spec, batch, name)
         try:

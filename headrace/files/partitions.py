@@ -1,5 +1,6 @@
 """Partitioned folders: a folder named `dt=2024-03-01` gives the field `dt` to each event in the files under it."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
@@ -9,7 +10,6 @@ import msgspec
 import pyarrow as pa
 
 from headrace import messages
-from headrace.errors import UsageError
 
 Partition = Mapping[str, str | None]
 
@@ -31,10 +31,7 @@ def partition_of(named: list[str], below: list[str]) -> Partition:
     folders = [*reversed(list(takewhile(is_partition, reversed(named)))), *filter(is_partition, below)]
     values = {}
     for folder in folders:
-        try:
-            name, value = (unquote(part.encode(), errors="strict") for part in folder.split("=", 1))
-        except UnicodeError:
-            raise UsageError(f"The name of the partition folder {folder!r} is not UTF-8 text. Rename it.") from None
+        name, value = (unquote(os.fsencode(part), errors="backslashreplace") for part in folder.split("=", 1))
         values[name] = None if value == _NULL else value
     return values
 

@@ -59,7 +59,9 @@ def find(paths: Sequence[str], options: ReadOptions) -> list[DataFile]:
         elif not wanted and len(paths) > 1:
             log.warning("There are no data files in %s.", path)
     if not found:
-        raise UsageError(f"There are no data files in {', '.join(paths)}. Check the path.")
+        raise UsageError(
+            f"There are no CSV, TSV, JSON, Parquet, Avro or ORC files in {', '.join(paths)}. Check the path."
+        )
     return found
 
 
@@ -86,12 +88,16 @@ def scan(path: str, options: ReadOptions) -> tuple[list[DataFile], list[str]]:
         *folders, last = name.rstrip("/").split("/")
         full = f"{path.rstrip('/')}/{name}"
         hidden = any(part.startswith((".", "_", "~")) for part in (*filterfalse(is_partition, folders), last))
-        finished = not name.lower().endswith(("/", *UNFINISHED_SUFFIXES))
-        if not hidden and finished and (options.format or format_named(last)):
+        readable = not name.endswith("/") and not is_unfinished(name)
+        if not hidden and readable and (options.format or format_named(last)):
             wanted.append(DataFile(full, partition_of(named, folders)))
         elif not hidden or format_named(last):  # Markers such as _SUCCESS are not worth a word.
             skipped.append(full)
     return wanted, skipped
+
+
+def is_unfinished(path: str) -> bool:
+    return path.lower().endswith(UNFINISHED_SUFFIXES)
 
 
 def skipped_note(paths: list[str]) -> str:

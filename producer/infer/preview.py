@@ -14,6 +14,7 @@ from headrace.decode import Decoded, Decoder, reason_group
 from headrace.decode.screening import screen
 from headrace.errors import QueryError
 from headrace.inspection import sample
+from headrace.inspection.epochs import OtherUnits
 from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.lookups import read_lookups
 from headrace.spec import Spec
@@ -24,11 +25,11 @@ UNNAMED_FIELDS = 200
 
 @dataclass
 class Checked:
-    """The counts cover the whole file, if one was given. `rows` and `rejections` hold the first few."""
+    """The counts cover the whole file or folder, if one was given. `rows` and `rejections` hold the first few."""
 
     name: str
     columns: list[str]
-    #: What could not be checked without the services.
+    #: What could not be checked without the services, and the times that seem to be in another unit.
     notes: list[str]
     raw: int = 0
     kept: int = 0
@@ -46,8 +47,8 @@ def check(spec: Spec, path: str | None, options: files.ReadOptions, shown: int) 
     decoder = checked_decoder(spec)
     if path is None:
         return Checked(spec.name, decoder.columns.names, notes)
-    with files.open_file(path) as stream:
-        return replace(preview(spec, decoder, files.read(stream, path, options), path, shown), notes=notes)
+    result = preview(spec, decoder, files.read_each(files.find([path], options), options), path, shown)
+    return replace(result, notes=notes + result.notes)
 
 
 def offline(spec: Spec) -> tuple[Spec, list[str]]:
@@ -79,19 +80,23 @@ def checked_decoder(spec: Spec) -> Decoder:
     return Decoder(spec, read_lookups(spec, None))
 
 
-def preview(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str, shown: int) -> Checked:
+def preview(spec: Spec, decoder: Decoder, sources: Iterable[files.Source], named: str, shown: int) -> Checked:
+    """`named` is the file or folder that the user gave."""
     result, now = Checked(spec.name, decoder.columns.names, []), datetime.now(UTC)
     reasons: Counter[str] = Counter()
     unnamed: dict[str, None] = {}
     identities = [decoder.schema.empty_table().select(["event_date", "_key"])]
-    for batch in _decodable(spec, decoder, batches, name):
+    other_units = OtherUnits(spec)
+    for path, rows_before, batch in _decodable(spec, decoder, sources):
         decoded = decoder.decode(_as_messages(batch, now))
         # With no `time`, the day depends on when or how the file is loaded.
         columns = [*decoder.columns.names, *(["event_date"] if spec.time else [])]
         result.rows += display.records(decoded.rows.select(columns).slice(0, shown - len(result.rows)))
-        _add_rejections(result, reasons, batch, decoded, shown)
+        _add_rejections(result, reasons, batch, decoded, path, rows_before, shown)
+        objects = screen(batch)[0]
+        other_units.look(objects, rows_before, "" if path == named else f" of {path}")
         if len(unnamed) < UNNAMED_FIELDS:
-            unnamed |= dict.fromkeys(sample.unnamed_fields(screen(batch)[0], spec.columns))
+            unnamed |= dict.fromkeys(sample.unnamed_fields(objects, spec.columns))
         identities.append(decoded.rows.select(["event_date", "_key"]))
         result.raw += len(batch)
         result.filtered += int(decoded.filtered.sum())
@@ -99,14 +104,20 @@ def preview(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str
     result.kept = len(accepted.group_by(accepted.column_names).aggregate([]))
     result.duplicates, result.rejected = len(accepted) - result.kept, reasons.total()
     result.reasons, result.unnamed_fields = dict(reasons.most_common()), list(unnamed)[:UNNAMED_FIELDS]
+    result.notes = other_units.notes()
     return result
 
 
-def _decodable(spec: Spec, decoder: Decoder, batches: Iterable[pa.Table], name: str) -> Iterator[pa.Table]:
-    for number, batch in enumerate(batches):
-        if not number:
-            refuse_ambiguous(spec, batch, name)
-        yield from decoder.batches(batch)
+def _decodable(spec: Spec, decoder: Decoder, sources: Iterable[files.Source]) -> Iterator[tuple[str, int, pa.Table]]:
+    """Each batch of a size that the decoder takes, with its file's path and the number of rows before it there."""
+    for file, batches in sources:
+        rows_before = 0
+        for batch in batches:
+            if not rows_before:
+                refuse_ambiguous(spec, batch, file.path)
+            for part in decoder.batches(batch):
+                yield file.path, rows_before, part
+                rows_before += len(part)
 
 
 def _as_messages(batch: pa.Table, now: datetime) -> pa.Table:
@@ -114,12 +125,14 @@ def _as_messages(batch: pa.Table, now: datetime) -> pa.Table:
     return pa.table([batch["data"], batch["attributes"], *added], schema=messages.SCHEMA)
 
 
-def _add_rejections(result: Checked, reasons: Counter[str], batch: pa.Table, decoded: Decoded, shown: int) -> None:
+def _add_rejections(
+    result: Checked, reasons: Counter[str], batch: pa.Table, decoded: Decoded, path: str, rows_before: int, shown: int
+) -> None:
     """Every reason gets an example, however late it first appears."""
     rejected = np.flatnonzero(decoded.rejected)
     for index, reason in zip(rejected.tolist(), decoded.reasons.take(rejected).to_pylist(), strict=True):
         group = reason_group(reason)
         if len(result.rejections) < shown or group not in reasons:
             data = batch["data"][index].as_py()[:EXAMPLE_BYTES].decode(errors="backslashreplace")
-            result.rejections.append({"row": result.raw + index + 1, "reason": reason, "data": data})
+            result.rejections.append({"file": path, "row": rows_before + index + 1, "reason": reason, "data": data})
         reasons[group] += 1

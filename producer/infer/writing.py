@@ -12,7 +12,7 @@ from headrace.spec import parse_spec
 def write_spec(spec_path: Path, file: str, options: files.ReadOptions) -> Draft:
     if os.path.lexists(spec_path):
         raise UsageError(f"{spec_path} already exists, and init never overwrites. Name a new file with --spec.")
-    draft = draft_spec(files.read_each(files.find([file], options), options), file)
+    draft = draft_spec(files.read_each(files.find([file], options), options), file, options.header_row)
     parse_spec(draft.text, label=f"the spec inferred from {file}")
     try:
         spec_path.parent.mkdir(parents=True, exist_ok=True)

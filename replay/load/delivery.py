@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from headrace import files
 from headrace.errors import HeadraceError
+from headrace.files.partitions import Partition
 from headrace.identity import short_hash
 from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.spec import Spec
@@ -26,10 +27,21 @@ class Delivery:
     path: str
     copy: Path
     sha256: str
-    #: Two deliveries with one id are the same file, however each is read.
-    file_id: str
+    #: Two deliveries with one id have the same content, and are for the same day and list where that matters.
+    content_id: str
+    partition: Partition
     options: files.ReadOptions
     day: date | None
+
+    @property
+    def file_id(self) -> str:
+        """Two deliveries with one id are the same file in the same partition, however each is read."""
+        return f"{self.content_id}_p{self._message_prefix}" if self.partition else self.content_id
+
+    @property
+    def _message_prefix(self) -> str:
+        """Identical files in two partitions hold different events, so their messages need different ids."""
+        return short_hash([self.sha256, sorted(self.partition.items())]) if self.partition else self.sha256[:16]
 
     @property
     def options_hash(self) -> str:
@@ -38,20 +50,21 @@ class Delivery:
         return short_hash({name: value for name, value in vars(self.options).items() if value != usual[name]})
 
     def batches(self, spec: Spec) -> Iterator[pa.Table]:
-        """The columns `data`, `attributes` and `message_id`. An id is the start of the file's hash and a row number."""
+        """The columns `data`, `attributes` and `message_id`. An id is a hash of the file and a row number."""
         rows = 0
         with self.copy.open("rb") as stream:
-            for batch in files.read(stream, self.path, self.options):
+            for batch in files.read(stream, self.path, self.options, self.partition):
                 if not rows:
                     refuse_ambiguous(spec, batch, self.path)
                 numbers = pa.array(np.arange(rows + 1, rows + len(batch) + 1)).cast(pa.string())
-                yield batch.append_column("message_id", pc.binary_join_element_wise(self.sha256[:16], numbers, ":"))
+                ids = pc.binary_join_element_wise(self._message_prefix, numbers, ":")
+                yield batch.append_column("message_id", ids)
                 rows += len(batch)
 
 
 @contextmanager
-def receive(spec: Spec, path: str, options: files.ReadOptions, day: date | None) -> Iterator[Delivery]:
-    digest = hashlib.sha256()
+def receive(spec: Spec, file: files.DataFile, options: files.ReadOptions, day: date | None) -> Iterator[Delivery]:
+    path, digest = file.path, hashlib.sha256()
     with files.open_file(path) as source, tempfile.NamedTemporaryFile(prefix="headrace-") as copy:
         try:
             while block := source.read(1 << 20):
@@ -64,5 +77,5 @@ def receive(spec: Spec, path: str, options: files.ReadOptions, day: date | None)
             ) from error
         # The same snapshot may stand for two days, and one JSON file may hold two lists.
         variant = [None if spec.time else day, options.records]
-        file_id = digest.hexdigest()[:32] + (f"_{short_hash(variant)[:8]}" if any(variant) else "")
-        yield Delivery(path, Path(copy.name), digest.hexdigest(), file_id, options, day)
+        content_id = digest.hexdigest()[:32] + (f"_{short_hash(variant)[:8]}" if any(variant) else "")
+        yield Delivery(path, Path(copy.name), digest.hexdigest(), content_id, file.partition, options, day)

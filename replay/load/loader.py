@@ -28,14 +28,14 @@ class Loader:
     #: What was wrong with the files that could not be loaded. One bad file does not stop the others.
     problems: list[str] = field(default_factory=list)
 
-    def load(self, paths: list[str]) -> Iterator[Run]:
+    def load(self, found: list[files.DataFile]) -> Iterator[Run]:
         done = []
-        for path in paths:
+        for file in found:
             try:
-                with receive(self.rebuild.job.spec, path, self.options, self.day) as delivery:
+                with receive(self.rebuild.job.spec, file, self.options, self.day) as delivery:
                     done.append(self.archive(delivery))
             except UsageError as error:
-                self.problems.append(f"{error}\nNothing was loaded from {path}.")
+                self.problems.append(f"{error}\nNothing was loaded from {file.path}.")
         if self.problems and (self.replacing or not done):
             self.problems += ["No other file was loaded either, since --replace needs them all."] if done else []
             return iter(())

@@ -16,6 +16,7 @@ import xxhash
 
 from headrace.archive.epoch import Archive
 from headrace.archive.objects import Damaged
+from headrace.files.partitions import partition_of
 from headrace.replay.load.delivery import Delivery
 from headrace.spec import Spec
 
@@ -31,20 +32,35 @@ class Reading:
 
 def identify(archive: Archive, spec: Spec, delivery: Delivery) -> Reading:
     loads = archive.loads
-    begun = list(takewhile(loads.find, (_load_id(delivery, number) for number in count(1))))
+    begun = _begun(archive, delivery.file_id)
     finished = frozenset(filter(loads.finished, begun))
     same_options = [each for each in begun if loads.record(each).options == delivery.options_hash]
     # Other options often give the same messages, as when a separator is named that would have been found anyway.
     load_id = (
         next((each for each in same_options if each in finished), None)
         or _with_the_same_messages(archive, spec, delivery, finished)
-        or next(iter(same_options), _load_id(delivery, len(begun) + 1))
+        or next(iter(same_options), _load_id(delivery.file_id, len(begun) + 1))
     )
-    return Reading(load_id, load_id in finished, finished - {load_id})
+    return Reading(load_id, load_id in finished, (finished - {load_id}) | without_partition(archive, delivery))
 
 
-def _load_id(delivery: Delivery, number: int) -> str:
-    return delivery.file_id if number == 1 else f"{delivery.file_id}_r{number}"
+def without_partition(archive: Archive, delivery: Delivery) -> frozenset[str]:
+    """The complete loads of this file from this partition that lack its values, as those of version 0.1 do."""
+    if not delivery.partition:
+        return frozenset()
+    loads = filter(archive.loads.finished, _begun(archive, delivery.content_id))
+    folders = {load_id: archive.loads.record(load_id).file.split("/")[:-1] for load_id in loads}
+    return frozenset(
+        load_id for load_id in folders if delivery.partition.items() <= partition_of([], folders[load_id]).items()
+    )
+
+
+def _begun(archive: Archive, file_id: str) -> list[str]:
+    return list(takewhile(archive.loads.find, (_load_id(file_id, number) for number in count(1))))
+
+
+def _load_id(file_id: str, number: int) -> str:
+    return file_id if number == 1 else f"{file_id}_r{number}"
 
 
 def _with_the_same_messages(archive: Archive, spec: Spec, delivery: Delivery, load_ids: frozenset[str]) -> str | None:

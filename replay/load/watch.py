@@ -6,14 +6,16 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from headrace import files
 from headrace.errors import ServiceError, UsageError
+from headrace.files import paths
 from headrace.replay.load.delivery import receive
 from headrace.replay.load.loader import Loader
+from headrace.replay.load.readings import without_partition
 from headrace.replay.runs import Run
 
 POLL_SECONDS = 0.5
@@ -24,20 +26,27 @@ log = logging.getLogger(__name__)
 Version = tuple[str, int, int]
 
 
-def watch(folder: str, settle_seconds: float, start: Callable[[], Loader], stop: threading.Event) -> Iterator[Run]:
+def watch(
+    folder: str, options: files.ReadOptions, settle_seconds: float, start: Callable[[], Loader], stop: threading.Event
+) -> Iterator[Run]:
     """`start` is called for each file, so that each meets the spec as it then is."""
     if not Path(folder).is_dir():
         raise UsageError(f"--watch needs a local folder; {folder} is not one. For a bucket, see docs/google-cloud.md.")
     log.info("Watching %s. Ctrl-C stops.", folder)
     due: dict[Version, float] = {}
+    named: set[str] = set()
     while not stop.is_set():
         now = time.monotonic()
-        due = {version: due.get(version, now + settle_seconds) for version in _versions(folder)}
+        wanted, skipped = paths.scan(folder, options)
+        if new := [path for path in skipped if path not in named and not paths.is_unfinished(path)]:
+            log.warning("%s", paths.skipped_note(new))
+        named, found = set(skipped), {file.path: file for file in wanted}
+        due = {version: due.get(version, now + settle_seconds) for version in _versions(found)}
         for version in due:
             if due[version] > now or stop.is_set() or _being_written(version[0]) or version != _version(version[0]):
                 continue
             try:
-                yield from _load_once(start(), version[0])
+                yield from _load_once(start(), found[version[0]])
                 due[version] = float("inf")
             except (ServiceError, UsageError) as error:
                 log.error("%s\n%s will be tried again.", error, version[0])
@@ -45,16 +54,18 @@ def watch(folder: str, settle_seconds: float, start: Callable[[], Loader], stop:
         stop.wait(POLL_SECONDS)
 
 
-def _load_once(loader: Loader, path: str) -> Iterator[Run]:
+def _load_once(loader: Loader, file: files.DataFile) -> Iterator[Run]:
     """A file is noted as done after its rebuild, so a watcher that is killed in between finishes when it restarts."""
     job = loader.rebuild.job
     try:
-        with receive(job.spec, path, loader.options, loader.day) as delivery:
-            if job.archive.loads.watched(delivery.file_id):
+        with receive(job.spec, file, loader.options, loader.day) as delivery:
+            # A file that was watched before its partition's values were read is not new either.
+            earlier = [delivery.content_id] if without_partition(job.archive, delivery) else []
+            if any(map(job.archive.loads.watched, [delivery.file_id, *earlier])):
                 return
             load = loader.archive(delivery)
     except UsageError as error:
-        log.error("%s\nNothing was loaded from %s. It will be read again if it changes.", error, path)
+        log.error("%s\nNothing was loaded from %s. It will be read again if it changes.", error, file.path)
         return
     yield from loader.publish([load])
     job.archive.loads.finish_watching(delivery.file_id)
@@ -69,11 +80,9 @@ def _version(path: str) -> Version | None:
     return None
 
 
-def _versions(folder: str) -> list[Version]:
+def _versions(found: Iterable[str]) -> list[Version]:
     """Oldest first."""
-    with suppress(UsageError):  # An empty folder.
-        return sorted(filter(None, map(_version, files.expand([folder]))), key=lambda version: version[2])
-    return []
+    return sorted(filter(None, map(_version, found)), key=lambda version: version[2])
 
 
 def _being_written(path: str) -> bool:

@@ -15,6 +15,10 @@ def batches(content, name="a.csv", partition=None, **options):
     return list(files.read(stream, name, files.ReadOptions(**options), partition))
 
 
+def source(content, name, **options):
+    return [(files.DataFile(name), batches(content, name, **options))]
+
+
 def data(content, name="a.jsonl", **options):
     return [row for batch in batches(content, name, **options) for row in batch["data"].to_pylist()]
 
@@ -31,7 +35,7 @@ def events(content, name="a.csv", **options):
 def checked(columns, content, name="-", **options):
     """What `check` makes of the content under a spec with these columns."""
     spec = parse_spec(f"name: sales\ncolumns: {columns}")
-    return preview(spec, checked_decoder(spec), batches(content, name, **options), name, 10)
+    return preview(spec, checked_decoder(spec), source(content, name, **options), name, 10)
 
 
 def avro(types, rows, **options):

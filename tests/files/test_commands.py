@@ -1,12 +1,14 @@
 import json
 
+import pyarrow as pa
 import pytest
 
-from headrace import files
+from headrace import Pipeline, files
 from headrace.errors import UsageError
 from headrace.producer.infer.preview import checked_decoder, offline
 from headrace.spec import parse_spec
 from headrace.storage import open_store
+from tests.files.support import parquet
 from tests.support.storage import FakeStorage
 
 SPEC = """
@@ -37,12 +39,13 @@ def test_check_accounts_for_every_row_with_no_services(project):
     p.write("shops.csv", "id;town\n7;Leeds\n")
     sale = {"id": 1, "shop": 7, "paid": {"total": "9.50", "by": "card"}, "till": 2}
     others = [sale | {"id": 2, "paid": {"total": total}} for total in (0, -1)]
-    found = p.json("check", p.write("a.jsonl", [sale, sale, *others, b"\xff"]), "--rows", 1)
+    path = p.write("a.jsonl", [sale, sale, *others, b"\xff"])
+    found = p.json("check", path, "--rows", 1)
     assert [found[count] for count in ("raw", "kept", "duplicates", "rejected", "filtered")] == [5, 1, 1, 2, 1]
     assert found["rows"] == [{"id": 1, "shop": 7, "total": "9.5", "town": "Leeds"}]
     assert found["rejections"] == [
-        {"row": 4, "reason": "is positive", "data": json.dumps(others[1])},
-        {"row": 5, "reason": "not valid UTF-8", "data": "\\xff"},
+        {"file": str(path), "row": 4, "reason": "is positive", "data": json.dumps(others[1])},
+        {"file": str(path), "row": 5, "reason": "not valid UTF-8", "data": "\\xff"},
     ]
     assert found["unnamed_fields"] == ["paid.by", "till"]
     assert [note.split()[0] for note in found["notes"]] == ["lookups.owners", "rules.has"]
@@ -77,3 +80,31 @@ def test_files_are_found_and_read_in_a_bucket(monkeypatch):
             pass
     finally:
         server.close()
+
+
+def test_init_and_check_take_a_partitioned_folder(project):
+    p = project("", up=False)
+    for day, count in (("2024-03-01", pa.int32()), ("2024-03-02", pa.int64())):
+        columns = {
+            "n": pa.array([1, 2], count),
+            "at": [1_700_000_000_000, 1_700_000_000 if count == pa.int64() else None],
+        }
+        p.write(f"sales/dt={day}/shop=7/part-0.parquet", parquet(pa.table(columns)))
+    pipeline = Pipeline(p.folder / "new.yaml")
+    pipeline.init(p.folder / "sales")
+    assert (pipeline.spec.name, pipeline.spec.time, pipeline.spec.columns["shop"].type) == ("sales", "dt", "INT64")
+    p.write_spec("name: sales\ncolumns: {n: INT64, at: {type: TIMESTAMP, format: epoch_ms}}\nrules: {small: n < 2}")
+    found = p.call("check", "sales").value
+    second = "sales/dt=2024-03-02/shop=7/part-0.parquet"
+    assert (found["raw"], found["rejections"][1]["file"], found["rejections"][1]["row"]) == (4, second, 2)
+    assert f"1700000000 in row 2 of {second} looks like epoch_s" in found["notes"][0]
+
+
+def test_the_next_step_after_init_repeats_the_flags_and_prints_in_any_locale(project):
+    p = project("", up=False)
+    p.write("in/000000_0", "1,2024-03-25,Zürich\n2,2024-03-26,Oslo\n")
+    printed = p.run("init", "in", "--format", "csv", "--header-row", 0, "--spec", "new.yaml").stdout
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    shown = p.run(*printed.partition("Next: headrace ")[2].split(), env=ascii_only).stdout
+    assert "Z\\xfcrich" in shown
+    assert "2 raw: 2 kept" in shown

@@ -31,7 +31,7 @@ def test_a_named_format_reads_files_whatever_they_are_called(tmp_path):
 
 def test_a_folder_with_nothing_to_read_is_refused(tmp_path):
     make(tmp_path, "_SUCCESS")
-    with pytest.raises(UsageError, match="no data files"):
+    with pytest.raises(UsageError, match="no CSV"):
         files.find([str(tmp_path)], PLAIN)
 
 

@@ -8,17 +8,16 @@ import pytest
 from headrace import limits
 from headrace.display import plain
 from headrace.errors import UsageError
-from headrace.files import DataFile
 from headrace.producer.infer.draft import draft_spec
 from headrace.producer.infer.naming import pipeline_name
 from headrace.producer.infer.preview import checked_decoder, preview
 from headrace.spec import parse_spec
-from tests.files.support import avro, batches, parquet
+from tests.files.support import avro, parquet, source
 from tests.support.project import SHARED, needs_shared_data
 
 
 def draft_of(content, name, **options):
-    return draft_spec([(DataFile(name), batches(content, name, **options))], name, options.get("header_row"))
+    return draft_spec(source(content, name, **options), name, options.get("header_row"))
 
 
 def drafted(content, name="sample.csv", rejects=(), **options):
@@ -27,7 +26,7 @@ def drafted(content, name="sample.csv", rejects=(), **options):
         content, name = "".join(json.dumps(event) + "\n" for event in content), "sample.jsonl"
     draft = draft_of(content, name, **options)
     spec = parse_spec(draft.text)
-    result = preview(spec, checked_decoder(spec), batches(content, name, **options), name, 10)
+    result = preview(spec, checked_decoder(spec), source(content, name, **options), name, 10)
     rejected = [rejection["row"] for rejection in result.rejections]
     assert rejects is None or rejected == list(rejects), draft.text
     return spec, "\n".join(draft.notes), result
@@ -272,9 +271,12 @@ def test_a_dotted_name_and_a_nested_field_are_two_columns():
     ("usual", "odd", "unit", "rejects"), [(1_000, 1, "epoch_ms", []), (1, 1_000, "epoch_s", [4])], ids=["s", "ms"]
 )
 def test_one_time_in_another_unit_is_pointed_at(usual, odd, unit, rejects):
-    spec, notes, _ = drafted([{"ts": 1_700_000_000 * (odd if n == 3 else usual)} for n in range(5)], rejects=rejects)
+    spec, notes, result = drafted(
+        [{"ts": 1_700_000_000 * (odd if n == 3 else usual)} for n in range(5)], rejects=rejects
+    )
     assert (spec.time, spec.columns["ts"].format) == ("ts", unit)
     assert f"{1_700_000_000 * odd} in row 4 looks like" in notes
+    assert result.notes[0] in notes
 
 
 def test_the_types_that_a_parquet_file_declares_are_trusted():

@@ -4,14 +4,14 @@ from headrace.display import plain
 from headrace.errors import UsageError
 from headrace.producer.infer.preview import checked_decoder, preview
 from headrace.spec import parse_spec
-from tests.files.support import batches
+from tests.files.support import source
 
 SPEC = "name: sales\ncolumns: {day: DATE, amount: NUMERIC, paid: BOOL}\n"
 
 
 def rows(text, spec_text=SPEC):
     spec = parse_spec(spec_text)
-    return plain(preview(spec, checked_decoder(spec), batches(text), "a.csv", 10).rows)
+    return plain(preview(spec, checked_decoder(spec), source(text, "a.csv"), "a.csv", 10).rows)
 
 
 @pytest.mark.parametrize(
