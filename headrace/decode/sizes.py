@@ -71,11 +71,13 @@ class Estimator:
         self._element_bytes: Counter[str] = Counter()
         nested = list(_nested(columns))
         # JSON inside a string may spell its punctuation as escapes.
-        escapes = ["\\u00"] if any(column.format == JSON_TEXT for column in nested) else []
-        for column in nested:
-            if column.repeated:
-                width = working_bytes(column.model_copy(update={"repeated": False}))
-                self._element_bytes |= dict.fromkeys([*("{" if column.fields else "[,"), *escapes], width)
+        escapes = ["\\u00"] if any(column.format == JSON_TEXT for _, column in nested) else []
+        widths: Counter[tuple[str, str]] = Counter()  # Several columns may read one list, so their widths add up.
+        for name, column in nested:
+            for start in [*("{" if column.fields else "[,"), *escapes] if column.repeated else []:
+                source = (column.sources or [name])[0].casefold()
+                widths[source, start] += working_bytes(column.model_copy(update={"repeated": False}))
+                self._element_bytes[start] = max(self._element_bytes[start], widths[source, start])
 
     def sizes(self, batch: pa.Table) -> np.ndarray:
         data = batch["data"]
@@ -95,9 +97,9 @@ class Estimator:
         return batch.filter(small & (np.cumsum(sizes * small) <= limits.DECODED_BYTES))
 
 
-def _nested(columns: Mapping[str, Column]) -> Iterator[Column]:
-    for column in columns.values():
-        yield column
+def _nested(columns: Mapping[str, Column]) -> Iterator[tuple[str, Column]]:
+    for name, column in columns.items():
+        yield name, column
         yield from _nested(column.fields)
 
 

@@ -94,6 +94,10 @@ GROWING = {
         lambda: [{"id": n, "at": "2024-03-05"} for n in range(3_000)],
     ),
     "long lists": ("  l: " + repeated_record("NUMERIC"), lambda: [empty_records(n, 10_000) for n in range(12)]),
+    "one list in many columns": (
+        "".join(f"  c{n}: {{type: NUMERIC, repeated: true, from: l}}\n" for n in range(20)),
+        lambda: [{"id": n, "at": "2024-03-05", "l": [1] * 20_000} for n in range(12)],
+    ),
     "one text in many columns": (
         "".join(f"  c{n}: {{type: STRING, from: text}}\n" for n in range(100)),
         lambda: [{"id": n, "at": "2024-03-05", "text": "x" * 50_000} for n in range(15)],
