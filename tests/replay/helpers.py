@@ -46,11 +46,11 @@ def ids(project, table="sales", where="TRUE"):
     return sorted(row["id"] for row in project.query(f"SELECT id FROM {table} WHERE {where}"))
 
 
-def streamed(project, events, first_id=0, arrived=None):
+def streamed(project, events, first_id=0, arrived=None, job=None):
     """Leave what the consumer would: the messages in the archive, and their rows in `_live`."""
     from headrace.append import appender
 
-    job, batch = prepare(project.spec, project.target), messages_of(events, first_id)
+    job, batch = job or prepare(project.spec, project.target), messages_of(events, first_id)
     decoded = job.decoder.decode(batch)
     job.archive.write(batch, decoded.days, decoded.dated)
     rows = decoded.rows

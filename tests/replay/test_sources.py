@@ -1,0 +1,224 @@
+"""What counts for a day: corrected readings, held replacements, a switch of epoch and an archive that has shrunk.
+
+Where a test takes a safeguard out, it shows that `audit` notices the wrong result by itself.
+"""
+
+import pytest
+
+from headrace.replay.load.loader import Loader
+from headrace.replay.new_epoch import building, switch
+from headrace.replay.rebuild import judging, losses
+from tests.replay.helpers import SPEC, archive_objects, contents, ids, killed, sales, streamed
+
+DAY = "2024-03-01"
+STRICT = SPEC + "checks: {max_rejected: 0.3}\n"
+IN_AUCKLAND = "timezone: Pacific/Auckland\n"
+UMLAUT = f"id,sold_at,amount\nMüller,{DAY},1\nplain,2024-03-02,1\nBäcker,2024-03-02,1\n"
+
+
+def problems(p):
+    return " ".join(p.call("audit", "--date", DAY, status=3).value["problems"])
+
+
+def test_only_the_latest_reading_of_a_file_counts_on_each_of_its_days(project):
+    p = project(SPEC)
+    path = p.write("a.csv", UMLAUT)
+    p.call("load", path, "--encoding", "latin-1")
+    misread = ids(p)
+    assert "Müller" not in misread
+    assert "in place of the way it was read before" in p.call("load", path).stderr
+    assert ids(p) == ["Bäcker", "Müller", "plain"]
+    p.call("load", path, "--replace", "--date", DAY)
+    before = contents(p), archive_objects(p)
+    assert "already in the archive" in p.call("load", path, "--delimiter", ",").stderr
+    assert (contents(p), archive_objects(p)) == before
+    assert ids(p) == ["Bäcker", "Müller", "plain"]
+    p.call("audit", "--date", DAY)
+    p.call("load", path, "--encoding", "latin-1")
+    assert ids(p) == misread
+
+
+def test_audit_sees_a_file_that_counts_in_two_readings(project, monkeypatch):
+    p = project(SPEC)
+    p.call("load", p.write("a.csv", UMLAUT), "--encoding", "latin-1")
+    monkeypatch.setattr(Loader, "_correct_readings", lambda *_: {})
+    p.call("load", "a.csv")
+    assert "a.csv counts twice" in problems(p)
+
+
+@pytest.fixture
+def held_replacement(project):
+    """Three rows are published, and a replacement of them is held since half of it is rejected."""
+    p = project(STRICT)
+    p.call("load", p.write("first.jsonl", sales(1, 3)))
+    p.call("load", p.write("bad.jsonl", sales(1, 1, amount=5) + sales(1, 1, 1, amount=-1)), "--replace", status=3)
+    p.write("other.jsonl", sales(1, 4, start=5))
+    return p
+
+
+def test_a_held_replacement_does_not_publish_along_with_another_file_and_can_be_withdrawn(held_replacement):
+    p = held_replacement
+    before = contents(p)
+    for command in (["load", "other.jsonl", "--force"], ["replay", "--pending"]):
+        [day] = p.call(*command, status=3).value
+        assert day["failed_checks"] == ["held_replacement"]
+        assert all(word in day["findings"]["held_replacement"] for word in ("first.jsonl", "--force", "--withdraw"))
+    p.write_spec(STRICT + IN_AUCKLAND)
+    assert p.call("replay", "--all", status=3).value[0]["failed_checks"] == ["held_replacement"]
+    p.write_spec(STRICT)
+    assert contents(p) == before
+    p.call("replay", "--date", DAY, "--withdraw-replacement")
+    assert ids(p, where="amount = 1") == ids(p) == ["s0", "s1", "s2", "s5", "s6", "s7", "s8"]
+    p.call("audit", "--date", DAY)
+    assert "No replacement" in p.call("replay", "--date", DAY, "--withdraw-replacement", status=2).stderr
+    assert "load it with --replace" in p.call("load", "bad.jsonl").stderr
+
+
+def test_a_held_replacement_does_not_publish_along_with_streamed_rows_until_it_is_accepted(held_replacement):
+    p = held_replacement
+    streamed(p, sales(1, 4, start=5))
+    assert p.call("replay", "--pending", status=3).value[0]["failed_checks"] == ["held_replacement"]
+    assert ids(p, "sales_daily") == ["s0", "s1", "s2"]
+    p.call("replay", "--date", DAY, "--force")
+    assert ids(p, "sales_daily") == ["s0", "s5", "s6", "s7", "s8"]
+    p.call("audit", "--date", DAY)
+
+
+def test_a_held_replacement_publishes_once_the_spec_is_mended(held_replacement):
+    p = held_replacement
+    p.write_spec(STRICT.replace("amount > 0", "amount != 0"))
+    p.call("replay", "--pending")
+    assert p.query("SELECT id, amount FROM sales ORDER BY id") == [
+        {"id": "s0", "amount": "5"},
+        {"id": "s1", "amount": "-1"},
+    ]
+
+
+def test_audit_sees_a_held_replacement_that_slipped_through(held_replacement, monkeypatch):
+    p = held_replacement
+    with monkeypatch.context() as patch:
+        patch.setattr(losses, "dropped_loads", lambda *_: {})
+        patch.setattr(judging, "lost_messages", lambda *_: 0)
+        p.call("load", "other.jsonl")
+    assert "held replacement of" in problems(p)
+
+
+def test_a_replacement_that_is_killed_before_it_is_complete_changes_nothing(project):
+    p = project(SPEC)
+    p.call("load", p.write("first.jsonl", sales(1, 3)))
+    path = p.write("second.jsonl", sales(1, 1, start=7))
+    killed(p, ("headrace.archive.loads", "Loads"), "finish", 1, "before", "load", path, "--replace")
+    assert p.call("replay", "--pending").value == []
+    p.call("load", path, "--replace")
+    assert ids(p) == ["s7"]
+
+
+def replace_during_the_build(p, monkeypatch):
+    p.call("load", p.write("first.jsonl", sales(1, 3)))
+    old_spec, build = p.write("old.yaml", SPEC), switch.build
+
+    def build_and_replace(*arguments):
+        monkeypatch.setattr(switch, "build", build)
+        built = build(*arguments)
+        p.call("load", p.write("second.jsonl", sales(1, 1, start=7)), "--replace", "--spec", old_spec)
+        return built
+
+    monkeypatch.setattr(switch, "build", build_and_replace)
+    p.write_spec(SPEC + IN_AUCKLAND)
+    p.call("replay", "--all")
+
+
+def test_a_replacement_that_publishes_while_a_new_epoch_is_built_stands(project, monkeypatch):
+    p = project(SPEC)
+    replace_during_the_build(p, monkeypatch)
+    assert ids(p) == ids(p, "sales_daily") == ["s7"]
+    p.call("audit", "--date", DAY)
+
+
+def test_audit_sees_a_replaced_file_that_a_switch_brought_back(project, monkeypatch):
+    p = project(SPEC)
+    monkeypatch.setattr(building.Snapshot, "overtaken", lambda *_: False)
+    replace_during_the_build(p, monkeypatch)
+    assert "first.jsonl was replaced, and counts again" in problems(p)
+
+
+def test_a_dry_run_leaves_a_real_build_and_every_file_alone(project, monkeypatch):
+    p = project(SPEC)
+    p.call("load", p.write("first.jsonl", sales(1, 3)))
+    build = switch.build
+
+    def state():
+        files = {path: path.read_bytes() for path in (p.home / "archive").rglob("*") if path.is_file()}
+        return files, p.query("SELECT * FROM sales_runs ORDER BY run_id")
+
+    def build_and_preview(*arguments):
+        monkeypatch.undo()
+        built = build(*arguments)
+        before = state()
+        p.call("replay", "--all", "--dry-run")
+        assert state() == before
+        return built
+
+    monkeypatch.setattr(switch, "build", build_and_preview)
+    p.write_spec(SPEC + IN_AUCKLAND)
+    p.call("replay", "--all")
+    assert ids(p) == ids(p, "sales_daily") == ["s0", "s1", "s2"]
+
+
+@pytest.fixture(params=["loaded", "streamed"])
+def shrunken(project, request):
+    """Of a published day's four messages, the archive has lost three."""
+    p = project(SPEC)
+    if request.param == "loaded":
+        p.call("load", p.write("first.jsonl", sales(1, 3)))
+    else:
+        streamed(p, sales(1, 3))
+    lost = archive_objects(p)
+    streamed(p, sales(1, 1, start=3), first_id=10)
+    p.call("replay", "--pending")
+    for path in lost:
+        path.unlink()
+    p.write("late.jsonl", sales(1, 5, start=4))
+    return p
+
+
+def test_a_day_whose_archive_has_shrunk_is_held_however_much_has_been_added(shrunken):
+    p = shrunken
+    before = contents(p)
+    [day] = p.call("load", "late.jsonl", "--force", status=3).value
+    assert "lost 3 of" in day["findings"]["archive_shrank"]
+    assert "archive has" in problems(p)
+    p.write_spec(SPEC + IN_AUCKLAND)
+    assert p.call("replay", "--all", status=3).value[0]["failed_checks"] == ["archive_shrank"]
+    p.write_spec(SPEC)
+    assert contents(p) == before
+    p.call("replay", "--date", DAY, "--force")
+    assert ids(p, "sales_daily") == ["s3", "s4", "s5", "s6", "s7", "s8"]
+
+
+def test_audit_sees_a_day_that_published_from_a_shrunken_archive(shrunken, monkeypatch):
+    p = shrunken
+    with monkeypatch.context() as patch:
+        patch.setattr(judging, "lost_messages", lambda *_: 0)
+        p.call("load", p.write("late.jsonl", sales(1, 1, start=4)))
+    assert "The archive has" in problems(p)
+
+
+def test_streamed_rows_that_were_never_published_are_missed_too(project):
+    p = project(SPEC)
+    streamed(p, sales(1, 2))
+    archive_objects(p)[0].unlink()
+    streamed(p, sales(1, 1, start=2), first_id=10)
+    assert p.call("replay", "--pending", status=3).value[0]["failed_checks"] == ["archive_shrank"]
+
+
+def test_a_switch_that_is_killed_while_it_deletes_the_old_epoch_loses_and_revives_nothing(project):
+    p = project(SPEC)
+    p.call("load", p.write("first.jsonl", sales(1, 2) + sales(2, 1, start=5)))
+    p.call("load", p.write("second.jsonl", sales(1, 1, start=7)), "--replace")
+    p.write_spec(SPEC + IN_AUCKLAND)
+    killed(p, ("headrace.archive.epoch", "Archive"), "remove", 1, "before", "replay", "--all")
+    p.call("replay", "--pending")
+    p.call("load", "first.jsonl", "--replace", "--date", "2024-03-02")
+    p.call("replay", "--pending")
+    assert ids(p) == ["s5", "s7"]
