@@ -70,5 +70,5 @@ def test_stopped_services_are_named(spec_path, tmp_path):
 
 
 def test_the_command_is_light_to_import():
-    program = "import sys, producer.publish; print(*{'pyarrow', 'grpc', 'apache_beam'} & set(sys.modules))"
+    program = "import sys, headrace.cli.publish; print(*{'pyarrow', 'grpc', 'apache_beam'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program]).strip() == b""
