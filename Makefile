@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Beam takes several times as long to import without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-install lint soak bench lock
+.PHONY: demo test test-quick test-install test-memory lint soak bench lock
 
 demo: .venv/.installed
 	$(BIN)/headrace demo
@@ -17,6 +17,9 @@ test-quick: .venv/.installed-dev
 
 test-install: .venv/.installed-dev
 	$(BIN)/pytest tests/install
+
+test-memory: .venv/.installed-dev
+	$(BIN)/pytest --capture=no tests/memory
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

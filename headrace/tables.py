@@ -1,6 +1,6 @@
 """A pipeline's tables, and the SQL of the view, which shows each event once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -148,7 +148,7 @@ class Tables:
             f"QUALIFY ROW_NUMBER() OVER (PARTITION BY event_date, _key ORDER BY {', '.join(order)}) = 1"
         )
 
-    def current(self, columns: Iterable[str]) -> str:
+    def current(self, columns: Iterable[str], computed: Mapping[str, str] | None = None) -> str:
         """What readers see: first one verdict for each message, and then one row for each event.
 
         A message can be judged several times, by the stream and by the day's published run, under different plans. It
@@ -157,14 +157,19 @@ class Tables:
         - What the run kept, or counted as a duplicate, stands.
         - What the run rejected or filtered stands, unless the stream has accepted it under a later plan.
         - Among the stream's own rows, the one from the latest plan stands.
+
+        `computed` names further columns, each with SQL over a stored row, which are worked out before the ranking.
         """
-        ref, every = self.warehouse.ref, listed(self.row_schema.names)
+        ref, computed = self.warehouse.ref, computed or {}
+        every = listed([*self.row_schema.names, *computed])
+        row = listed(self.row_schema.names) + "".join(f", {sql} AS {quoted(name)}" for name, sql in computed.items())
         no_row = "NULL, " * len(self.columns) + "_message.event_date, NULL, message_id, publish_time"
+        no_row += ", NULL" * len(computed)
         final = 2**62
         verdicts = f"""(
-  SELECT {every}, {final} AS _headrace_standing FROM {ref(self.daily)} AS _daily
+  SELECT {row}, {final} AS _headrace_standing FROM {ref(self.daily)} AS _daily
   UNION ALL
-  SELECT {every}, 2 * COALESCE({GENERATION}, 0) FROM {ref(self.live)} AS _live WHERE _epoch = '{self.epoch}'
+  SELECT {row}, 2 * COALESCE({GENERATION}, 0) FROM {ref(self.live)} AS _live WHERE _epoch = '{self.epoch}'
   UNION ALL
   SELECT {no_row}, {final} FROM {ref(self.duplicates)} AS _message
   UNION ALL

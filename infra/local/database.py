@@ -2,9 +2,10 @@
 
 import glob
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -13,12 +14,14 @@ from sqlglot import exp
 from headrace import schema
 from headrace.errors import Conflict, QueryError, ServiceError
 from headrace.infra.local import database_file
+from headrace.infra.local.memory import Memory
 from headrace.sql import duck
 from headrace.sql.duck_types import duckdb_type, quoted, result_schema
 from headrace.sql.statements import translate
 from headrace.warehouse import Parameters, Table
 
-MEMORY_LIMIT = "900MB"
+T = TypeVar("T")
+Cursor = duckdb.DuckDBPyConnection
 
 
 class Database:
@@ -29,12 +32,12 @@ class Database:
         self._connection = self._open.enter_context(
             database_file.opened(
                 folder,
-                memory_limit=MEMORY_LIMIT,
-                checkpoint_threshold="256MB",
                 # Compressing ids and hashes would double the time of every write.
                 disabled_compression_methods="dict_fsst,fsst",
             )
         )
+        self._memory = Memory(self._connection)
+        self._open.callback(self._memory.lift_limit)
         self._transactions = threading.Lock()
 
     def close(self) -> None:
@@ -44,41 +47,34 @@ class Database:
         return f"main.{schema.quoted(table)}"
 
     def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
-        with self._cursor() as cursor:
-            result = cursor.sql(self._translate(sql, parameters))
-            if result is None:
-                return pa.table({})
-            fields = result_schema(result)
-            columns = ", ".join(
-                f"CAST({_never_null_array(place, field)} AS {duckdb_type(field)})"
-                for place, field in enumerate(fields, 1)
-            )
-            rows = result.project(columns).to_arrow_table()
-            return pa.Table.from_arrays(
-                [rows[index].cast(field.type) for index, field in enumerate(fields)], schema=fields
-            )
+        statement = self._translate(sql, parameters)
+        return self._run(lambda cursor: _result(cursor, statement))
 
     def transact(self, statements: Sequence[str], parameters: Parameters, only_if: str) -> None:
         guard, *changes = (self._translate(text, parameters) for text in (f"SELECT {only_if}", *statements))
-        # Closing a cursor rolls back what it has not committed.
-        with self._transactions, self._cursor() as cursor:
-            cursor.begin()
+
+        def commit(cursor: Cursor) -> None:
+            cursor.begin()  # Closing the cursor rolls back what it has not committed.
             if cursor.execute(guard).fetchone() != (True,):
                 raise Conflict("Another run changed the same day first.")
             for change in changes:
                 cursor.execute(change)
             cursor.commit()
 
+        with self._transactions:
+            self._run(commit)
+
     def tables(self) -> list[str]:
-        with self._cursor() as cursor:
-            return [name for (name,) in cursor.execute("SHOW TABLES").fetchall()]
+        return [name for (name,) in self._run(lambda cursor: cursor.execute("SHOW TABLES").fetchall())]
 
     def schema(self, table: str) -> pa.Schema | None:
-        with self._cursor() as cursor:
+        def describe(cursor: Cursor) -> pa.Schema | None:
             try:
                 return result_schema(cursor.sql(f"FROM {quoted(table)}"))
             except duckdb.CatalogException:
                 return None
+
+        return self._run(describe, changes=False)
 
     def ensure_table(self, table: Table) -> None:
         existing = self.schema(table.name)
@@ -112,31 +108,33 @@ class Database:
         self._execute(f"CREATE OR REPLACE TABLE {quoted(destination)} AS FROM {quoted(source)}")
 
     def drop(self, name: str) -> None:
-        with self._cursor() as cursor:
-            view = cursor.execute("FROM duckdb_views() WHERE view_name = ?", [name]).fetchone()
-            cursor.execute(f"DROP {'VIEW' if view else 'TABLE'} IF EXISTS {quoted(name)}")
+        view = self._run(lambda cursor: cursor.execute("FROM duckdb_views() WHERE view_name = ?", [name]).fetchone())
+        self._execute(f"DROP {'VIEW' if view else 'TABLE'} IF EXISTS {quoted(name)}")
 
     def append(self, table: str, rows: pa.Table) -> None:
         """Insert rows by column name, with JSON as text. They are on disk when this returns."""
-        with self._cursor() as cursor:
-            cursor.register("headrace_appended", rows)
-            cursor.execute(f"INSERT INTO {quoted(table)} BY NAME FROM headrace_appended")
+        insert = f"INSERT INTO {quoted(table)} BY NAME FROM headrace_appended"
+        self._run(lambda cursor: cursor.register("headrace_appended", rows).execute(insert))
 
     def _execute(self, statement: str) -> None:
-        with self._cursor() as cursor:
-            cursor.execute(statement)
+        self._run(lambda cursor: cursor.execute(statement))
 
-    @contextmanager
-    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        try:
+    def _run(self, work: Callable[[Cursor], T], changes: bool = True) -> T:
+        """Run one statement or one transaction on a cursor of its own, turning DuckDB's errors into ours."""
+
+        def attempt() -> T:
             with self._connection.cursor() as cursor:
-                yield cursor
+                return work(cursor)
+
+        try:
+            result = self._memory.run(attempt)
+            if changes:
+                self._memory.checkpoint_if_due()
+            return result
         except duckdb.TransactionException as error:
             raise ServiceError(
                 f"The local warehouse could not commit: {duck.explain(error)}", transient=True
             ) from error
-        except (duckdb.OutOfMemoryException, MemoryError) as error:
-            raise ServiceError("The local warehouse ran out of memory.") from error
         except (duckdb.IOException, duckdb.FatalException, duckdb.SerializationException) as error:
             raise ServiceError(
                 f"The local warehouse failed: {duck.explain(error)} {database_file.next_step(error, self._path)}"
@@ -148,6 +146,18 @@ class Database:
 
     def _translate(self, text: str, parameters: Parameters | None) -> str:
         return translate(text, parameters or {}, self.schema)
+
+
+def _result(cursor: Cursor, statement: str) -> pa.Table:
+    result = cursor.sql(statement)
+    if result is None:
+        return pa.table({})
+    fields = result_schema(result)
+    columns = ", ".join(
+        f"CAST({_never_null_array(place, field)} AS {duckdb_type(field)})" for place, field in enumerate(fields, 1)
+    )
+    rows = result.project(columns).to_arrow_table()
+    return pa.Table.from_arrays([rows[index].cast(field.type) for index, field in enumerate(fields)], schema=fields)
 
 
 def _never_null_array(place: int, field: pa.Field) -> str:

@@ -55,10 +55,10 @@ def audit(job: Job, day: date, runner: Runner) -> Audit:
             if faults := [*(fault.finding for fault in staged[day].faults), *filter(None, [sources.damage])]:
                 raise DoesNotAddUp("\n".join(f"{day} cannot be built: {fault}" for fault in faults))
             with build(tables, day, staged[day]) as candidate:
-                stored = [f"({tables.current(tables.row_schema.names)})"]
+                stored = [compare.view_with_digests(tables)]
                 # A copy in `_live` can hide that a row is gone from `_daily`, but only until `_live` is tidied.
                 if runs.is_current(published, before, job):
-                    stored.append(tables.warehouse.ref(tables.daily))
+                    stored.append(compare.with_digests(tables, tables.warehouse.ref(tables.daily)))
                 found = compare.differences(candidate, stored, KINDS)
                 problems = list(records.problems(job, day, sources, candidate.counts["raw"]))
                 if not problems and (lost := lost_messages(job, candidate, sources, published)):

@@ -13,6 +13,9 @@ from headrace.schema import quoted, sql_type, type_name
 from headrace.tables import Tables
 
 EXAMPLES = 5
+DIGEST = "_headrace_digest"
+#: A text longer than this is hashed by itself, since writing it as JSON takes several times its size in memory.
+LONG_VALUE = 1_000
 #: Two different types among these are compared as that type. The first entry that fits applies.
 _COMMON_TYPES = (
     ({"NUMERIC", "FLOAT64"}, "FLOAT64"),
@@ -22,26 +25,45 @@ _COMMON_TYPES = (
 )
 
 
+def with_digests(tables: Tables, source: str) -> str:
+    """A table or subquery of rows, as a subquery that adds a hash of each row's values."""
+    return f"(SELECT *, {_digest(tables)} AS {DIGEST} FROM {source} AS _source)"
+
+
+def view_with_digests(tables: Tables) -> str:
+    """The same for what readers see. Rows are hashed before they are ranked, so ranking holds no large value."""
+    return f"({tables.current([*tables.row_schema.names, DIGEST], {DIGEST: _digest(tables)})})"
+
+
+def _digest(tables: Tables) -> str:
+    parts = []
+    for field in tables.columns:
+        value = quoted(field.name)
+        if sql_type(field) in ("STRING", "BYTES"):
+            long = f"LENGTH({value}) > {LONG_VALUE}"
+            parts += [f"IF({long}, NULL, {value})", f"IF({long}, MD5({value}), NULL)"]
+        else:
+            parts.append(value)
+    return f"MD5(TO_JSON_STRING(STRUCT({', '.join(f'{part} AS part{n}' for n, part in enumerate(parts))})))"
+
+
 def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, str]) -> dict[str, Any]:
     """Count, with examples, the events that are only in the candidate, only stored, and in both with other values.
 
-    Each of `stored` is a table or subquery that should hold the candidate's rows; an event counts once over them all.
-    `names` are what to call the three kinds.
+    Each of `stored` comes from `with_digests` or `view_with_digests`, and should hold the candidate's rows. An event
+    counts once over them all. `names` are what to call the three kinds.
     """
     tables = candidate.tables
     warehouse, parameters = tables.warehouse, {"day": candidate.day}
     values = ", ".join(f"_row.{quoted(name)}" for name in tables.columns.names)
 
-    def side(source: str) -> str:
+    def digests(source: str) -> str:
         return (
-            f"(SELECT _key, _message_id, TO_JSON_STRING(STRUCT({values})) AS content "
-            f"FROM {source} AS _row WHERE event_date = @day)"
+            f"(SELECT _key, MIN({DIGEST}) AS digest, COUNT(*) AS n FROM {source} AS _row "
+            "WHERE event_date = @day GROUP BY _key)"
         )
 
-    def digests(source: str) -> str:
-        return f"(SELECT _key, MIN(MD5(content)) AS digest, COUNT(*) AS n FROM {side(source)} AS _side GROUP BY _key)"
-
-    own = candidate.rows
+    own = with_digests(tables, candidate.rows)
     unequal = " UNION ALL ".join(
         f"""SELECT COALESCE(a._key, b._key) AS _key, {place} AS place,
               CASE WHEN b._key IS NULL THEN 0 WHEN a._key IS NULL OR b.n > 1 THEN 1 ELSE 2 END AS kind

@@ -118,7 +118,7 @@ class Rebuild:
 
     def _show(self, run: Run, candidate: Candidate | None, _: Run | None) -> None:
         if candidate:
-            daily = self.job.tables.warehouse.ref(self.job.tables.daily)
+            daily = compare.with_digests(self.job.tables, self.job.tables.warehouse.ref(self.job.tables.daily))
             try:
                 run.changes = compare.differences(candidate, [daily], ("added", "removed", "changed"))
             except QueryError as error:
