@@ -25,7 +25,6 @@ from headrace.api.results import (
     Initialized,
     LoadError,
     Published,
-    Redriven,
 )
 from headrace.errors import QueryError, ServiceError, UsageError
 from headrace.spec import Spec, load_spec
@@ -34,11 +33,8 @@ from headrace.target import Target, local_home
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from headrace.producer.infer.preview import Checked
+    from headrace.api.results import Audit, Checked, Redriven, Status, Tidied
     from headrace.producer.sending import Progress
-    from headrace.replay.audit.rows import Audit
-    from headrace.replay.status.facts import Status
-    from headrace.replay.tidy import Tidied
     from headrace.warehouse import Parameters
 
 RunnerName = Literal["local", "dataflow"]
@@ -339,8 +335,7 @@ class Pipeline:
         """Send the dead letters to the topic again. It is safe to interrupt and repeat."""
         from headrace.consumer.redrive import redrive
 
-        outcome = redrive(self.target, reason)
-        return Redriven(outcome.redriven, outcome.left)
+        return redrive(self.target, reason)
 
     @_quiet()
     def audit(self, date: Day, *, runner: RunnerName = "local", beam_options: Sequence[str] = ()) -> Audit:

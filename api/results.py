@@ -2,10 +2,34 @@
 
 import datetime
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from headrace.errors import UsageError
+
+if TYPE_CHECKING:
+    from headrace.consumer.redrive import Redriven as Redriven
+    from headrace.producer.infer.preview import Checked as Checked
+    from headrace.replay.audit.rows import Audit as Audit
+    from headrace.replay.status.facts import Status as Status
+    from headrace.replay.tidy import Tidied as Tidied
+
+#: These results are defined beside the work that makes them. They are imported on first use, to keep `--help` quick.
+_DEFINED_IN = {
+    "Audit": "headrace.replay.audit.rows",
+    "Checked": "headrace.producer.infer.preview",
+    "Redriven": "headrace.consumer.redrive",
+    "Status": "headrace.replay.status.facts",
+    "Tidied": "headrace.replay.tidy",
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this function would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _DEFINED_IN:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_DEFINED_IN[name]), name)
 
 
 @dataclass(frozen=True)
@@ -73,13 +97,6 @@ class DeadLetter:
     reason: str
     #: None if the message was too large for a dead letter and is not in the archive either.
     data: bytes | None
-
-
-@dataclass(frozen=True)
-class Redriven:
-    redriven: int
-    #: These were too large to send again, and stay dead letters.
-    left: int
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from headrace.messages import row_bytes, split
 
 
 class ArrowCoder(coders.Coder):
-    """An Arrow IPC stream, then a version byte. A running job can be updated only while this keeps its name."""
+    """Writes an Arrow IPC stream and a version byte. Renaming this class keeps a running job from being updated."""
 
     VERSION = b"\x01"
 

@@ -14,7 +14,7 @@ from headrace.dead_letters import restore_identity
 from headrace.job import Job
 from headrace.target import gcp_settings
 
-#: Longer than Pub/Sub can keep a message (31 days), so that even after a seek none is dropped as late.
+#: This is longer than Pub/Sub can keep a message (31 days), so that even after a seek none is dropped as late.
 LATENESS = timedelta(days=35)
 
 
@@ -37,12 +37,12 @@ class Layout:
 
 
 def patient(job: Job) -> Job:
-    """The same job, waiting out every outage."""
+    """The same job, except that it waits out every outage."""
     return replace(job, target=replace(job.target, patience_seconds=FOREVER))
 
 
 def carry(batches: beam.PCollection, job: Job, layout: Layout) -> beam.PCollection:
-    """From batches of messages to tallies. One chain, so that on any runner the archive comes before all else."""
+    """The steps from batches of messages to tallies. Every other write follows the archive's, on any runner."""
     windows = FixedWindows(layout.window.total_seconds())
     archived = (
         batches

@@ -11,13 +11,13 @@ from headrace.target import Target
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Redriven:
     redriven: int
-    #: Too large to publish with their first identity, or missing from the archive.
+    #: These are too large to publish with their first identity, or are missing from the archive.
     left: int
 
 
-def redrive(target: Target, reason: str | None) -> Outcome:
+def redrive(target: Target, reason: str | None) -> Redriven:
     """Publish, then acknowledge. An interruption between the two sends a copy, which has the same identity."""
     token = uuid.uuid4().hex
     sent: set[Identity] = set()
@@ -37,4 +37,4 @@ def redrive(target: Target, reason: str | None) -> Outcome:
                 left |= unsent
             else:
                 reader.acknowledge(leased)
-    return Outcome(len(sent), len(left - sent))
+    return Redriven(len(sent), len(left - sent))

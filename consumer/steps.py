@@ -16,7 +16,7 @@ Tally = tuple[str, int]
 #: Messages with what decode found about each as further columns, and the rows of those that were accepted.
 Judged = tuple[pa.Table, pa.Table]
 
-#: The most rows whose winners are picked together. Any more in a window meet them in the dedupe state.
+#: Winners are picked among this many rows at once. A window's further rows are compared through the dedupe state.
 GROUP_ROWS = 100_000
 GROUP_BYTES = 64_000_000
 NAMESPACE = "headrace"

@@ -12,8 +12,10 @@ __all__ = ["Pipeline", "Publisher"]
 _MODULES = {"Pipeline": "headrace.api.pipeline", "Publisher": "headrace.producer.publisher"}
 
 
-def __getattr__(name: str) -> Any:
-    """Both classes are imported on first use, so that `headrace --help` does not wait for Arrow or Google's clients."""
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_MODULES[name]), name)
+if not TYPE_CHECKING:  # A type checker that saw this function would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        """Both classes are imported on first use, so that `--help` does not wait for Arrow or Google's clients."""
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name]), name)

@@ -16,7 +16,7 @@ PATIENCE_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Target:
-    """Small, hashable and picklable, so that a Beam step can carry it to any worker."""
+    """It holds only names, so that a Beam step can carry it to any worker."""
 
     name: str
     project: str

@@ -38,7 +38,7 @@ def encode(event: Event) -> bytes:
 
 
 def _exact(value: Any, name: object) -> Any:
-    """Left alone, the encoder would write NaN as null and round a time zone's offset."""
+    """Prepare a value for the encoder, which by itself would write NaN as null and round a time zone's offset."""
     if isinstance(value, float | Decimal):
         if not (math.isfinite(value) if isinstance(value, float) else value.is_finite()):
             raise UsageError(f"The field {name!r} is {value}, which JSON cannot hold. Use None for a missing value.")

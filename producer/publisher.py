@@ -98,7 +98,7 @@ class Publisher:
         self._changed.wait()
 
     def _start_sending(self) -> None:
-        # It runs only while there is work, and is no daemon: a program that forgets to flush still sends everything.
+        # The thread runs only while there is work. It is no daemon, so a program that forgets to flush sends all.
         threading.Thread(target=self._send, name="publisher", daemon=False).start()
         self._sending = True
 

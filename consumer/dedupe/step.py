@@ -45,7 +45,7 @@ def shard_by_key(judged: Judged, job: Job, shards: int) -> Iterator[tuple[str, p
 
 
 class DedupeAndAppend(beam.DoFn):
-    """One step, because a copy may be remembered only once it is written. A retried bundle just writes again."""
+    """These are one step because a copy may be remembered only once it is written. A retried bundle writes again."""
 
     def __init__(self, job: Job, max_keys: int) -> None:
         super().__init__()
@@ -84,7 +84,7 @@ class DedupeAndAppend(beam.DoFn):
         ring2: Any = _RING[2],
         ring3: Any = _RING[3],
     ) -> None:
-        """Frees a shard that gets no more rows. A busy one expires its state as it goes."""
+        """Free the state of a shard that gets no more rows. A busy shard expires its own state as it goes."""
         for bag in (recent, ring0, ring1, ring2, ring3):
             bag.clear()
 
@@ -114,7 +114,7 @@ class _Superseded(Exception):
 
 
 def _dead_letter(job: Job, rows: pa.Table, refused: dict[int, str]) -> None:
-    """Rows no longer have their messages' bytes, but the archive does."""
+    """A dead letter needs the message's bytes, which a row no longer has, so they are fetched from the archive."""
     by_day: dict[Any, dict[tuple[str, datetime], str]] = {}
     found = rows.select(["event_date", "_message_id", "_publish_time"]).take(list(refused)).to_pylist()
     for row, reason in zip(found, refused.values(), strict=True):

@@ -1,4 +1,4 @@
-"""When a subscription counts as drained."""
+"""Deciding when a subscription counts as empty, for `consume --until-idle`."""
 
 import time
 
@@ -9,7 +9,7 @@ LONGEST_GAP_SECONDS = 3.0
 
 
 class Idleness:
-    """The local broker tells when nothing is left, even on lease to a dead consumer. Any other has to stay empty."""
+    """The local broker says how many messages are left, leased ones included. Any other must stay empty for a while."""
 
     def __init__(self, seconds: float | None) -> None:
         self._seconds = seconds

@@ -1,4 +1,4 @@
-"""Pulling the next round in the background, within bounds, while the pipeline works on the current one."""
+"""Pulling the next round of messages in the background, while the pipeline works on the current one."""
 
 import threading
 import time
@@ -20,16 +20,16 @@ from headrace.pubsub import Leases, PubSub
 ROUND_MESSAGES = 96_000
 ROUND_BYTES = 32_000_000
 ROUND_DECODED_BYTES = 64_000_000
-#: With nothing to pull, an empty round moves time on this often.
+#: When there is nothing to pull, an empty round is sent this often, so that the pipeline's time moves on.
 EMPTY_ROUND_SECONDS = 5.0
-#: How soon a signal is noticed, and the least time between two pulls that find nothing.
+#: A request to stop is noticed within this time. It is also the least time between two pulls that find nothing.
 TICK_SECONDS = 0.2
-#: A pull still out this long after a stop is stuck in an outage, and holds nothing.
+#: A pull that has not returned this long after a stop is waiting out an outage, so it holds no messages.
 LAST_PULL_SECONDS = 2.0
 
 
 class PullTime:
-    """Time in fixed windows, in microseconds. It follows the clock, but can be moved on, and never goes back."""
+    """The pipeline's time, in microseconds. It follows the clock, but jumps ahead when a round closes early."""
 
     def __init__(self, window: timedelta) -> None:
         self.window = window // timedelta(microseconds=1)
@@ -47,7 +47,7 @@ class PullTime:
 
 @dataclass
 class Taken:
-    """What was pulled in one window."""
+    """The messages of one round, with their leases."""
 
     start: int = 0
     end: int = 0
@@ -149,7 +149,7 @@ class Intake:
         return 0 if self._open.full or self._dry else (self._open.end - self._time.now()) / 1e6
 
     def acknowledge(self, taken: Taken) -> None:
-        """In the background, one round at a time."""
+        """Acknowledge in the background, once the previous round's acknowledgement is through."""
         self._acknowledging.result()
         self._acknowledging = in_background(partial(self._leases.acknowledge, *taken.leases))
 
@@ -160,7 +160,7 @@ class Intake:
 
 
 def in_background(work: Callable[[], None]) -> Future[None]:
-    """Unlike an executor's, this thread lets the process exit while it waits out an outage."""
+    """Run `work` on a daemon thread. An executor's thread would keep the process alive during an outage."""
     future: Future[None] = Future()
 
     def run() -> None:

@@ -23,7 +23,7 @@ from headrace.job import Job
 
 
 class Rounds:
-    """Feeds the pipeline and hears back from it."""
+    """Gives the pipeline one round at a time, and acknowledges each once its tallies have come back."""
 
     def __init__(self, job: Job, intake: Intake, counts: Counts, spec_path: Path | None = None) -> None:
         self._job, self._intake, self._counts = job, intake, counts
@@ -51,7 +51,7 @@ class Rounds:
         return None if taken is None else Round(taken.batches, taken.start, taken.end)
 
     def _check_tallies(self, taken: Taken) -> None:
-        """The runner also comes back after a step has failed for good, so its coming back proves nothing."""
+        """The runner asks for the next round even after a step has failed, so only the tallies prove success."""
         expected, received = taken.messages, self._tallies["received"]
         settled = self._tallies.total() - received
         if not expected == received == settled:

@@ -14,7 +14,7 @@ from headrace import backoff, clients, startup
 from headrace.beam_internals.direct_runner import run_in_rounds
 from headrace.consumer.local_runner.counts import Counts
 from headrace.consumer.local_runner.idle import Idleness
-from headrace.consumer.local_runner.intake import Intake
+from headrace.consumer.local_runner.intake import Intake, in_background
 from headrace.consumer.local_runner.rounds import Rounds
 from headrace.consumer.pipeline import Layout, carry, patient
 from headrace.errors import HeadraceError
@@ -25,7 +25,7 @@ from headrace.target import Target
 START_PATIENCE_SECONDS = 3.0
 REPORT_EVERY_SECONDS = 2.0
 SLOW_DRAIN_SECONDS = 4.0
-#: Pub/Sub is far enough away to need several pulls at once. Nearby, one at a time keeps messages in order.
+#: Pub/Sub's latency calls for several pulls at once. The local broker gets one at a time, which keeps their order.
 CLOUD_PULLERS = 4
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def run(
     idleness: Idleness | None,
     spec_path: Path | None = None,
 ) -> None:
-    """Stream until `stop` is set or the subscription is idle, then drain. Only the start gives up on an outage."""
+    """Stream until `stop` is set or the subscription is idle, then drain. Once started, it outlasts any outage."""
     impatient = replace(target, patience_seconds=START_PATIENCE_SECONDS)
     job = patient(startup.prepare(spec, impatient))
     layout = Layout.in_process(job)
@@ -49,8 +49,14 @@ def run(
         log.info("Consuming %s. Ctrl-C drains and stops.", target.subscription)
         intake.start(clients.pubsub(job.target), target.subscription, 1 if target.is_local else CLOUD_PULLERS)
         rounds = Rounds(job, intake, counts, spec_path)
+        running = in_background(lambda: run_in_rounds(rounds, pa.Table, lambda batches: carry(batches, job, layout)))
         try:
-            run_in_rounds(rounds, pa.Table, lambda batches: carry(batches, job, layout))
+            running.result()
+        except KeyboardInterrupt:
+            # A program that handles no signals itself still drains before the interruption reaches it.
+            stop.set()
+            running.result()
+            raise
         finally:
             intake.close()
     counts.report(final=True)

@@ -21,9 +21,10 @@ from apache_beam.utils.timestamp import MAX_TIMESTAMP, Timestamp
 
 @dataclass(frozen=True)
 class Round:
-    """Elements stamped `start`, after which the watermark is `end`, which must close their window. In microseconds."""
+    """The elements get the time `start`. The watermark then moves to `end`, which must close their window."""
 
     elements: Sequence[Any]
+    #: Both times are in microseconds.
     start: int
     end: int
 
@@ -61,7 +62,7 @@ class _ReadEvaluator(_TransformEvaluator):
     _applied_ptransform: Any
 
     def process_element(self, element: Any) -> None:
-        """The input is only the last call's request to be called again."""
+        """The only input is the dummy element with which `finish_bundle` asks to be called again."""
 
     def finish_bundle(self) -> TransformResult:
         context, transform = self._evaluation_context, self._applied_ptransform.transform
@@ -73,7 +74,7 @@ class _ReadEvaluator(_TransformEvaluator):
         for element in given.elements:
             bundle.output(GlobalWindows.windowed_value(element, timestamp=Timestamp(micros=given.start)))
         again = context.create_bundle(beam.pvalue.PBegin(transform.pipeline))
-        # The runner never lets go of an empty bundle. This element holds no watermark back.
+        # The runner would keep an empty bundle for ever, so this one gets an element that holds no watermark back.
         again.add(GlobalWindows.windowed_value(None, timestamp=MAX_TIMESTAMP))
         bundles = [bundle] if given.elements else []
         return TransformResult(self, bundles, [again], None, {None: Timestamp(micros=given.end)})

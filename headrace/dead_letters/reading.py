@@ -31,7 +31,7 @@ class Leased:
 
 
 class LetterReader:
-    """Holds every letter it pulls, so that none is offered twice. Leaving `leases` gives them back."""
+    """It keeps a lease on every letter that it pulls, so none comes twice. The leases end with the `leases` block."""
 
     def __init__(self, target: Target, leases: Leases, reason: str | None, redrive: str | None = None) -> None:
         self._target = target
@@ -67,7 +67,7 @@ class LetterReader:
         self._acknowledged += len(leased.letters)
 
     def _was_there(self, letter: Letter) -> bool:
-        """The token catches a redrive's own letters even where the broker's clock is behind ours."""
+        """Whether the letter was waiting at the start. A redrive knows its own by token, whatever the clocks say."""
         return letter.sent_at <= self._started and letter.redrive != self._redrive
 
     def _hold(self, letters: dict[str, Letter]) -> list[Leased]:

@@ -13,7 +13,7 @@ EXAMPLE_ROWS = 3
 
 
 def visible_rows(tables: Tables, day: date) -> int:
-    """Counted in the view itself, which may have been made from an earlier spec."""
+    """The rows are counted in the view itself, since it may have been made from an earlier spec."""
     sql = f"SELECT COUNT(*) AS n FROM {tables.warehouse.ref(tables.view)} WHERE event_date = @day"
     return tables.warehouse.query(sql, {"day": day})["n"][0].as_py()
 
@@ -27,7 +27,7 @@ def rows_lost(rows: int, cause: str) -> Finding:
 
 
 def run_checks(candidate: Candidate, kept_by_day: Mapping[date, int], loaded: bool) -> Iterator[Finding]:
-    """Builds the reports too: checks may read them, and one that cannot be built holds the day."""
+    """This builds the reports too, because checks may read them. A report that cannot be built holds the day."""
     spec, counts = candidate.tables.spec, candidate.counts
     if not counts["kept"]:
         cause = (

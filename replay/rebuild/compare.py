@@ -97,7 +97,7 @@ def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, 
 
 
 def by_content(new: Tables, old: Tables, day: date) -> dict[str, Any]:
-    """Across a change of identity no key carries over, so a changed row shows as one removed and one added."""
+    """Compare two epochs. No key carries over between them, so a changed row shows as one removed and one added."""
     warehouse = new.warehouse
     stored = warehouse.schema(old.daily) or new.columns
     sides = " UNION ALL ".join(

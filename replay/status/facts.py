@@ -30,7 +30,7 @@ class Day:
     status: str  # published, held or pending
     #: The rows that the view has now.
     visible: int
-    #: Of the held run, else of the published one; None if the day has never been rebuilt.
+    #: The counts are those of the held run, else of the published one. They are None if the day was never rebuilt.
     raw: int | None
     kept: int | None
     duplicates: int | None
@@ -68,7 +68,7 @@ class PastRun:
 
 @dataclass(frozen=True)
 class Freshness:
-    #: By the event's own time, leaving out days that have not begun anywhere.
+    #: The latest time among the events, leaving out days that have not begun in any time zone.
     newest_event: date | datetime | None
     last_streamed_at: datetime | None
     last_published_at: datetime | None
@@ -98,7 +98,7 @@ class Status:
     held: list[date]
     pending: list[date]
     freshness: Freshness
-    #: Among the listed days' runs.
+    #: The commonest reasons in the runs of the listed days.
     rejection_reasons: list[Reason]
     #: None if the broker did not answer.
     dead_letters: DeadLetters | None
@@ -125,7 +125,7 @@ def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
         for day, rows in sorted(standing.altered.items())
     ]
     if not warnings:
-        warnings += _behind_the_spec(job, catalog)
+        warnings += _behind_the_spec(job, catalog, bool(pending))
     try:
         dead_letters = _dead_letters(job)
     except ServiceError as error:
@@ -147,13 +147,13 @@ def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
     )
 
 
-def _behind_the_spec(job: Job, catalog: Catalog) -> Iterator[str]:
+def _behind_the_spec(job: Job, catalog: Catalog, any_pending: bool) -> Iterator[str]:
     """Warn of a view that lacks the spec's columns, and of a consumer that still runs with an earlier spec."""
     tables, command = job.tables, job.target.command
     shown = {field.name.lower() for field in tables.warehouse.schema(tables.view) or []}
     if new := [name for name in tables.visible if name.lower() not in shown]:
         yield f"The tables lack {', '.join(new)}. Run `{command('up')}`, and restart any running consumer."
-    if catalog.applied_at:
+    if catalog.applied_at and any_pending:
         late = tables.warehouse.query(
             f"SELECT COALESCE({GENERATION}, 0) AS generation FROM {tables.warehouse.ref(tables.live)} "
             "WHERE _arrived_at > @applied ORDER BY _arrived_at DESC LIMIT 1",
@@ -167,7 +167,7 @@ def _behind_the_spec(job: Job, catalog: Catalog) -> Iterator[str]:
 
 
 def _among(days: Iterable[date]) -> str:
-    """A condition that BigQuery can prune by."""
+    """A condition for these days. It lists constants, so that BigQuery reads only their partitions."""
     listed = ", ".join(f"DATE '{day}'" for day in days)
     return f"event_date IN ({listed})" if listed else "FALSE"
 

@@ -1,5 +1,6 @@
 """`Pipeline` as a program uses it."""
 
+import dataclasses
 import inspect
 import re
 import subprocess
@@ -10,6 +11,7 @@ from decimal import Decimal
 import pytest
 
 from headrace import Pipeline
+from headrace.api import results
 from headrace.api.results import LoadError
 from headrace.errors import UsageError
 from tests.replay.helpers import SPEC, sales
@@ -75,3 +77,9 @@ def test_every_method_and_argument_is_in_the_manual():
             assert f"`{name}" in MANUAL
             for argument in list(inspect.signature(member).parameters)[1:] if callable(member) else []:
                 assert re.search(rf"\b{argument}\b", MANUAL), f"{name}({argument})"
+
+
+def test_every_result_that_the_manual_names_can_be_imported():
+    names = set(re.findall(r"^\| `\w+\(.*?\| (?:A list of )?`([A-Z]\w+)`", MANUAL, re.MULTILINE))
+    assert {"Audit", "DayResult"} <= names
+    assert all(dataclasses.is_dataclass(getattr(results, name)) for name in names)
