@@ -15,6 +15,8 @@ from headrace.spec import Spec
 from headrace.warehouse import Warehouse
 
 VERSION = 1
+#: These keys change no row.
+_SETTINGS = {"stream", "gcp", "topic"}
 
 
 class Plan:
@@ -38,8 +40,8 @@ class Plan:
 
     @cached_property
     def settings(self) -> str:
-        """The spec's `stream` and `gcp`, as JSON. They change no row, so they are not stored or fingerprinted."""
-        return self.spec.model_dump_json(include={"stream", "gcp"}, exclude_defaults=True)
+        """The spec's keys that change no row, as JSON. They are neither stored nor fingerprinted."""
+        return self.spec.model_dump_json(include=_SETTINGS, exclude_defaults=True)
 
     def dumps(self) -> bytes:
         lookups = {}
@@ -62,7 +64,7 @@ class Plan:
 
 def deciding_keys(spec: Spec) -> dict[str, object]:
     """The keys that decide a day's rows and reports. Defaults are left out, so a key that a release adds is too."""
-    return spec.model_dump(by_alias=True, exclude_defaults=True, exclude={"stream", "gcp"})
+    return spec.model_dump(by_alias=True, exclude_defaults=True, exclude=_SETTINGS)
 
 
 def report_names(content: bytes) -> list[str]:

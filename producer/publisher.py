@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from headrace import clients, messages
 from headrace.errors import HeadraceError, ServiceError, UsageError
-from headrace.producer.encoding import Event, encode
+from headrace.formats.python_events import Event, encode
 from headrace.pubsub.requests import USUAL_REQUEST_BYTES, Unfit, message_problem
 from headrace.spec import load_spec
 from headrace.target import Target

@@ -24,6 +24,7 @@ EPOCH_FORMATS = {
     "epoch_days": 86_400_000_000,
 }
 JSON_TEXT = "json_text"
+_META_TYPES = {"publish_time": ("TIMESTAMP",), "message_id": ("STRING",), "attributes": ("JSON", "RECORD")}
 NUMBER_FORMATS = ("decimal_point", "decimal_comma")
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -82,6 +83,7 @@ Duration = Annotated[
 ]
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
+TopicName = Annotated[str, Field(pattern=r"^(projects/[^/]+/topics/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}$")]
 TypeName = Annotated[Type, BeforeValidator(_type_name)]
 
 
@@ -97,6 +99,10 @@ class Column(Section):
     format: Text | None = None
     fields: dict[ColumnName, "Column"] = {}
     expr: Text | None = None
+    #: Each of these stands in place of `from`, and reads something other than the record itself.
+    attribute: Texts = []
+    meta: Literal["publish_time", "message_id", "attributes"] | None = None
+    envelope: Texts = []
 
     @model_validator(mode="before")
     @classmethod
@@ -113,9 +119,20 @@ class Column(Section):
             )
         if any(field.expr for field in self.fields.values()):
             raise ValueError("`expr` belongs on a top-level column, not on a field of a RECORD")
+        if sum(map(bool, (self.sources or self.expr, self.attribute, self.meta, self.envelope))) > 1:
+            raise ValueError("a column has one source: choose among from, expr, attribute, meta and envelope")
+        if not all(field.reads_record for field in self.fields.values()):
+            raise ValueError("attribute, meta and envelope belong on a top-level column, not on a field of a RECORD")
+        if self.meta and (self.type not in _META_TYPES[self.meta] or self.repeated or self.format):
+            raise ValueError(f"{self.meta} is one {' or '.join(_META_TYPES[self.meta])}, and takes no format")
         if self.format:
             _check_format(self.type, self.format)
         return self
+
+    @property
+    def reads_record(self) -> bool:
+        """Whether its value comes from the record's own fields."""
+        return not (self.expr or self.attribute or self.meta or self.envelope)
 
     @property
     def scalar(self) -> bool:
@@ -201,6 +218,44 @@ class Keep(Section):
         return {} if isinstance(value, str) else value
 
 
+def _split(value: Any) -> Any:
+    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def _transform(value: str) -> str:
+    if not re.fullmatch(r".+\.py:[^\W\d]\w*", value):
+        raise ValueError(f"expected a file and a function, such as clean.py:clean; got {value!r}")
+    return value
+
+
+Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+
+class Message(Section):
+    """How a message is opened into records."""
+
+    format: Annotated[Literal["json", "avro", "protobuf"], Lower] = "json"
+    #: One file, or a file for each of Pub/Sub's revision ids.
+    schemas: Text | dict[Text, Text] | None = Field(default=None, alias="schema")
+    #: The full name of a Protobuf message.
+    type: Text | None = None
+    compression: Annotated[Literal["gzip", "zstd"], Lower] | None = None
+    #: True for a JSON list or JSON Lines, or the path of a list.
+    split: Annotated[Text | bool, BeforeValidator(_split)] = False
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.format != "json") != bool(self.schemas):
+            raise ValueError("the formats avro and protobuf need a `schema`, and json takes none")
+        if (self.format == "protobuf") != bool(self.type):
+            raise ValueError("the format protobuf needs a `type`, the message's full name, and no other takes one")
+        return self
+
+    @property
+    def schema_files(self) -> list[str]:
+        return [self.schemas] if isinstance(self.schemas, str) else list((self.schemas or {}).values())
+
+
 class Checks(Section):
     max_rejected: Annotated[float, Field(ge=0, le=1)] | None = None
     volume_band: Annotated[float, Field(ge=0)] | None = None
@@ -219,7 +274,7 @@ class Gcp(Section):
     bucket: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$")]
     dataset: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")] | None = None
     location: Text | None = None
-    topic: Annotated[str, Field(pattern=r"^(projects/[^/]+/topics/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}$")] | None = None
+    topic: TopicName | None = None
     image: Text | None = None
     workers: Annotated[int, Field(ge=1)] | None = None
     max_workers: Annotated[int, Field(ge=1)] | None = None
@@ -237,6 +292,9 @@ class Gcp(Section):
 class Spec(Section):
     name: Name
     columns: dict[ColumnName, Column] = Field(min_length=1)
+    topic: TopicName | None = None
+    message: Message = Message()
+    transform: Annotated[str, AfterValidator(_transform)] | None = None
     key: Texts = []
     time: str | None = None
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"

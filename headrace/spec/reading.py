@@ -108,7 +108,13 @@ def _without_blanks(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _section_keys(location: tuple[int | str, ...]) -> Iterator[str]:
-    sections: dict[str, Any] = {"checks": model.Checks, "stream": model.Stream, "gcp": model.Gcp, "keep": model.Keep}
+    sections: dict[str, Any] = {
+        "checks": model.Checks,
+        "stream": model.Stream,
+        "gcp": model.Gcp,
+        "keep": model.Keep,
+        "message": model.Message,
+    }
     section: type[model.Section] = model.Spec
     if len(location) > 1:
         lookup = model.Take if len(location) > 3 else model.Lookup

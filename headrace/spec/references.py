@@ -26,6 +26,12 @@ def mistakes(spec: Spec) -> Iterator[str]:
         if depth == limits.RECORD_DEPTH + 1:
             yield f"{path}: nested over the limit of {limits.RECORD_DEPTH} levels; use a JSON column"
 
+    if spec.topic and spec.gcp and spec.gcp.topic:
+        yield "topic: it cannot go with gcp.topic; keep one of them"
+    for name, column in spec.columns.items():
+        if column.envelope and not isinstance(spec.message.split, str):
+            yield f"columns.{name}.envelope: it reads a field beside a split list; set message.split to that list's path"
+
     for name in spec.key:
         yield from _plain_column(spec, "key", name)
     if spec.time is not None:

@@ -1,0 +1,22 @@
+"""The formats of a message's body. Each is turned into JSON, which is all that the columns read."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from headrace.spec import Spec
+
+
+class Codec(Protocol):
+    def to_json(self, bodies: Sequence[bytes], attributes: Sequence[str | None]) -> list[bytes | str]:
+        """For each body, its exact JSON as bytes, or as a str the reason that it cannot be read.
+
+        `attributes` holds each message's attributes as a JSON object, or None. No JSON is over limits.OPENED_BYTES.
+        """
+
+    def from_json(self, event: bytes) -> tuple[bytes, dict[str, str]]:
+        """A JSON event as a message's body, and the attributes that must go with it. Raises UsageError."""
+
+
+def codec_for(spec: Spec, files: Mapping[str, bytes]) -> Codec | None:
+    """None for JSON. `files` come from `read_files`. Raises UsageError for a schema that cannot be used."""
+    return None
