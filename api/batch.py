@@ -8,7 +8,7 @@ from headrace import files, startup
 from headrace.api.results import DayResult
 from headrace.errors import UsageError
 from headrace.replay import refiling
-from headrace.replay.load.loader import Loader
+from headrace.replay.load.loader import Loader, refuse_unloadable
 from headrace.replay.rebuild.days import Rebuild
 from headrace.replay.rebuild.judging import Consent
 from headrace.replay.runs import Run
@@ -37,6 +37,7 @@ def loader(
     force: bool,
     run_id: str | None,
 ) -> Loader:
+    refuse_unloadable(spec)
     job = startup.prepare(spec, target)
     refiling.refile_waiting(job)
     name = f"{run_id}_{timed_name()}" if run_id else timed_name()

@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -109,6 +109,7 @@ class Pipeline:
         file: PathLike | None = None,
         *,
         rows: int = 1_000,
+        attributes: Mapping[str, str] | None = None,
         records: str | None = None,
         delimiter: str | None = None,
         encoding: str = "utf-8",
@@ -121,7 +122,9 @@ class Pipeline:
 
         arguments.within("--rows", rows, 0)
         path = None if file is None else os.fspath(file)
-        return check(self._open()[0], path, ReadOptions(records, delimiter, encoding, format, header_row), rows)
+        return check(
+            self._open()[0], path, ReadOptions(records, delimiter, encoding, format, header_row), rows, attributes or {}
+        )
 
     @_quiet()
     def up(self) -> None:

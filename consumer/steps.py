@@ -3,18 +3,23 @@
 import random
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from apache_beam.metrics import Metrics
 
 from headrace import backoff, dead_letters
+from headrace.archive import filings
 from headrace.consumer.batches import rebatch
 from headrace.job import Job
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
 
-#: A count of messages that were "received", or that ended as "written", "duplicates", "rejected" or "filtered".
+#: A count of records that were "received", or that ended as "written", "duplicates", "rejected" or "filtered".
 Tally = tuple[str, int]
-#: Messages with what decode found about each as further columns, and the rows of those that were accepted.
-Judged = tuple[pa.Table, pa.Table]
+#: The messages, with what became of each one's records as further columns; their filings; and the accepted rows.
+Judged = tuple[pa.Table, pa.Table, pa.Table]
+#: Every other tally counts records. This one counts the messages that they came from, which are what is acknowledged.
+MESSAGES = "messages"
 
 #: Winners are picked among this many rows at once. A window's further rows are compared through the dedupe state.
 GROUP_ROWS = 100_000
@@ -34,33 +39,46 @@ def even_batches(group: tuple[int, Iterable[pa.Table]], job: Job) -> Iterator[pa
 
 def decode(messages: pa.Table, job: Job) -> Judged:
     decoded = job.decoder.decode(messages)
-    verdicts = {
-        "day": decoded.days,
-        "dated": decoded.dated,
-        "rejected": decoded.rejected,
-        "filtered": decoded.filtered,
-        "reason": decoded.reasons,
+    parents, rejected = decoded.parents, np.flatnonzero(decoded.rejected)
+    # A message has one dead letter, which gives the reason of its first rejected record.
+    bad, firsts = np.unique(parents[rejected], return_index=True)
+    first_rejected = np.zeros(len(messages), np.int64)
+    first_rejected[bad] = rejected[firsts]
+    outcomes = {
+        "received": np.bincount(parents, minlength=len(messages)),
+        "rejected": np.bincount(parents[rejected], minlength=len(messages)),
+        "filtered": np.bincount(parents[decoded.filtered], minlength=len(messages)),
+        "reason": decoded.reasons.take(first_rejected),
+        "record": first_rejected - np.searchsorted(parents, np.arange(len(messages))),
+        "day": decoded.days.take(first_rejected),
     }
-    columns = {name: messages[name] for name in SCHEMA.names} | verdicts
+    columns = {name: messages[name] for name in SCHEMA.names} | outcomes
+    filed = pa.table(filings.of_records(parents, decoded.days, decoded.dated)._asdict())
     # The metadata names the redrive that sent a message, which its next dead letter must repeat.
-    return pa.table(columns, metadata=messages.schema.metadata), decoded.rows
+    return pa.table(columns, metadata=messages.schema.metadata), filed, decoded.rows
 
 
 def archive(judged: Judged, job: Job) -> Judged:
-    messages, _ = judged
-    job.archive.write(messages.select(SCHEMA.names), messages["day"].combine_chunks(), messages["dated"].to_numpy())
+    messages, filed, _ = judged
+    days, dated, rows, owned = (column.combine_chunks() for column in filed.columns)
+    job.archive.write(messages, days, dated.to_numpy(zero_copy_only=False), rows.to_numpy(), owned)
     return judged
 
 
 def dead_letter(judged: Judged, job: Job) -> Iterator[Tally]:
-    messages, _ = judged
-    rejected = messages.filter(messages["rejected"])
-    if len(rejected):
-        reasons, days = rejected["reason"].combine_chunks(), rejected["day"].combine_chunks()
-        dead_letters.send(job.target, rejected.select(SCHEMA.names), reasons, days)
-    yield "received", len(messages)
-    yield "rejected", len(rejected)
-    yield "filtered", int(messages["filtered"].to_numpy().sum())
+    messages = judged[0]
+    bad = messages.filter(pc.greater(messages["rejected"], 0))
+    if len(bad):
+        reasons = [
+            reason if count == 1 else f"{reason} (record {index + 1:,} of {count:,})"
+            for reason, index, count in zip(
+                *bad.select(["reason", "record", "received"]).to_pydict().values(), strict=True
+            )
+        ]
+        dead_letters.send(job.target, bad.select(SCHEMA.names), pa.array(reasons), bad["day"].combine_chunks())
+    yield MESSAGES, len(messages)
+    for outcome in ("received", "rejected", "filtered"):
+        yield outcome, int(messages[outcome].to_numpy().sum())
 
 
 def even_rows(group: tuple[str, Iterable[pa.Table]]) -> Iterator[tuple[str, pa.Table]]:
@@ -69,7 +87,8 @@ def even_rows(group: tuple[str, Iterable[pa.Table]]) -> Iterator[tuple[str, pa.T
 
 
 def count(tally: Tally) -> Tally:
-    Metrics.counter(NAMESPACE, tally[0]).inc(tally[1])
+    if tally[0] != MESSAGES:
+        Metrics.counter(NAMESPACE, tally[0]).inc(tally[1])
     return tally
 
 

@@ -1,7 +1,7 @@
 """The parts of a spec that say which event a message is, and which changes to them old rows can be mixed with."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import xxhash
@@ -14,6 +14,9 @@ from headrace.spec import Spec
 TIME_READER_VERSION = 2
 
 
+_OTHER_SOURCES = {"attribute", "meta", "envelope"}
+
+
 def short_hash(value: Any) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(value, default=str).encode())
 
@@ -22,6 +25,7 @@ def _readers(spec: Spec, names: list[str]) -> dict[str, dict[str, Any]]:
     columns = {other: spec.columns[other] for name in names for other in inputs_of(spec, name)}
     return {
         name: {"from": column.sources or [name], "format": column.format, "expr": column.expr}
+        | column.model_dump(include=_OTHER_SOURCES, exclude_defaults=True)
         for name, column in columns.items()
     }
 
@@ -33,6 +37,7 @@ def identity_of(spec: Spec) -> dict[str, Any]:
         "time": spec.time,
         "timezone": spec.timezone,
         "readers": _readers(spec, ranked),
+        "split": spec.message.split,
         "values_corrected": True,
         "every_null": sorted(spec.nulls),
         # Only a text with a digit can be a time, so only such a null can send a message to a fallback name's day.
@@ -40,9 +45,16 @@ def identity_of(spec: Spec) -> dict[str, Any]:
     }
 
 
-def time_rule(spec: Spec) -> str:
+def time_rule(spec: Spec, files: Mapping[str, bytes]) -> str:
     """Changes whenever a message that had no readable time may now have one."""
-    return short_hash([TIME_READER_VERSION, _readers(spec, [spec.time] if spec.time else []), sorted(spec.nulls)])[:8]
+    rule = [TIME_READER_VERSION, _readers(spec, [spec.time] if spec.time else []), sorted(spec.nulls)]
+    if spec.opens_messages:
+        rule += [spec.message.model_dump(), spec.transform, file_hashes(files)]
+    return short_hash(rule)[:8]
+
+
+def file_hashes(files: Mapping[str, bytes]) -> list[tuple[str, str]]:
+    return [(path, xxhash.xxh3_128_hexdigest(content)) for path, content in sorted(files.items())]
 
 
 def _change(key: str, old: Any, new: Any) -> str:
@@ -55,14 +67,16 @@ def changes(old: dict[str, Any], spec: Spec) -> Iterator[str]:
     for key in ("key", "time", "timezone"):
         if old[key] != new[key]:
             yield _change(key, old[key], new[key])
+    if old.get("split", False) != new["split"]:
+        yield _change("message.split", old.get("split"), new["split"])
     inputs = {other for name in new["readers"] for other in inputs_of(spec, name) if other != name}
     for name, reader in new["readers"].items():
         before = old["readers"].get(name, reader)
         if name not in inputs:
             reader = reader | {"from": reader["from"][: len(before["from"])]}
-        for key in reader:
-            if before[key] != reader[key]:
-                yield _change(f"columns.{name}.{key}", before[key], new["readers"][name][key])
+        for key in {**reader, **before}:
+            if before.get(key) != reader.get(key):
+                yield _change(f"columns.{name}.{key}", before.get(key), new["readers"][name].get(key))
     if not old.get("values_corrected"):
         yield from corrections.of_identity(spec, new["readers"])
     time = new["readers"].get(spec.time)

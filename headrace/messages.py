@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 
@@ -17,6 +18,21 @@ PROBLEM_ATTRIBUTE = "headrace_problem"
 
 BATCH_MESSAGES = 25_000
 BATCH_BYTES = 16_000_000
+
+
+#: A split message's records have its id with their index added, as in `81#00002`. The index has a fixed width, so these
+#: ids sort by message and then by index.
+RECORD_SUFFIX = "#[0-9]{5}$"
+
+
+def record_ids(ids: pa.ChunkedArray, indexes: np.ndarray) -> pa.ChunkedArray:
+    suffixes = pc.ascii_lpad(pa.array(np.arange(indexes.max(initial=0) + 1)).cast(pa.string()), 5, "0")
+    return pc.binary_join_element_wise(ids, suffixes.take(indexes), "#")
+
+
+def message_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The ids of the messages that these records came from."""
+    return pc.replace_substring_regex(ids, RECORD_SUFFIX, "")
 
 
 def split(table: pa.Table, sizes: np.ndarray, max_rows: int, max_bytes: int) -> Iterator[pa.Table]:

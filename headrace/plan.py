@@ -1,4 +1,4 @@
-"""A plan: a spec together with the contents of its lookups. It decides what becomes of every message."""
+"""A plan: a spec together with the contents of its lookups, schemas and transform. It decides each message's fate."""
 
 import base64
 import json
@@ -12,31 +12,41 @@ from headrace import identity, sql
 from headrace.decode import Decoder, corrections
 from headrace.lookups import read_lookups
 from headrace.spec import Spec
+from headrace.spec.files import read_files
 from headrace.warehouse import Warehouse
 
-VERSION = 1
+#: Version 2 adds the schemas and the transform.
+VERSION = 2
 #: These keys change no row.
 _SETTINGS = {"stream", "gcp", "topic"}
 
 
 class Plan:
-    def __init__(self, spec: Spec, lookups: dict[str, pa.Table]) -> None:
+    def __init__(self, spec: Spec, lookups: dict[str, pa.Table], files: dict[str, bytes]) -> None:
         sql.check_queries(spec)
         self.spec = spec
-        self.decoder = Decoder(spec, lookups)
-        self.time_rule = identity.time_rule(spec)
-        self._lookups = lookups
+        self.decoder = Decoder(spec, lookups, files)
+        self.time_rule = identity.time_rule(spec, files)
+        self._lookups, self._files = lookups, files
 
     @classmethod
     def read(cls, spec: Spec, warehouse: Callable[[], Warehouse]) -> Self:
-        """Read the lookups as they are now. The warehouse is asked for only if one of them is a table."""
+        """Read the lookups and files as they are now. The warehouse is asked for only if one of them is a table."""
         from_tables = any(lookup.table for lookup in spec.lookups.values())
-        return cls(spec, read_lookups(spec, warehouse() if from_tables else None))
+        return cls(spec, read_lookups(spec, warehouse() if from_tables else None), read_files(spec))
 
     def fingerprint(self, epoch: str) -> str:
         """A published day that was built under another fingerprint is pending."""
         lookups = {name: (str(table.schema), table.to_pydict()) for name, table in self._lookups.items()}
-        return identity.short_hash([epoch, deciding_keys(self.spec), lookups, *corrections.of_rows(self.spec)])
+        return identity.short_hash(
+            [
+                epoch,
+                deciding_keys(self.spec),
+                lookups,
+                *corrections.of_rows(self.spec),
+                *identity.file_hashes(self._files),
+            ]
+        )
 
     @cached_property
     def settings(self) -> str:
@@ -50,7 +60,8 @@ class Plan:
             with pa.ipc.new_stream(sink, table.schema) as writer:
                 writer.write_table(table)
             lookups[name] = base64.b64encode(sink.getvalue()).decode()
-        stored = {"version": VERSION, "spec": deciding_keys(self.spec), "lookups": lookups}
+        files = {path: base64.b64encode(content).decode() for path, content in self._files.items()}
+        stored = {"version": VERSION, "spec": deciding_keys(self.spec), "lookups": lookups, "files": files}
         return json.dumps(stored, indent=1).encode()
 
     @classmethod
@@ -59,7 +70,8 @@ class Plan:
         lookups = {
             name: pa.ipc.open_stream(base64.b64decode(text)).read_all() for name, text in stored["lookups"].items()
         }
-        return cls(Spec.model_validate(stored["spec"] | json.loads(settings)), lookups)
+        files = {path: base64.b64decode(text) for path, text in stored.get("files", {}).items()}
+        return cls(Spec.model_validate(stored["spec"] | json.loads(settings)), lookups, files)
 
 
 def deciding_keys(spec: Spec) -> dict[str, object]:

@@ -16,7 +16,6 @@ from headrace.replay.new_epoch import switch
 from headrace.replay.rebuild import losses
 from headrace.replay.rebuild.days import Rebuild
 from headrace.replay.runs import Run, Standing
-from headrace.replay.stage.steps import MISFILED
 
 Which = list[date] | Literal["pending", "all"]
 
@@ -30,7 +29,6 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
         catalog = switch.finish(target, catalog)
         rebuild = replace(rebuild, job=Job.of(plan, target, catalog))
     try:
-        _refuse_misfiled(rebuild.job, which)
         job = startup.apply(plan, target, always=which == "all")
     except NeedsRebuild:
         if which != "all":
@@ -41,7 +39,9 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
     days = _days(job, which)
     for day in days:
         job.archive.merge_small_objects(job.archive.sources(day))
-    yield from replace(rebuild, job=job).publish(days, spare_today=which == "pending")
+    yield from replace(rebuild, job=job).publish(
+        days, spare_today=which == "pending", follow=not isinstance(which, list)
+    )
     if which == "pending":
         tidy.tidy(job)
 
@@ -49,7 +49,6 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
 def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
     job = rebuild.job
     try:
-        _refuse_misfiled(job, which)
         migration.require_applied(job.tables, catalog)
     except NeedsRebuild:
         if which != "all" or catalog.switching_to:
@@ -58,7 +57,7 @@ def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
         return
     with refiling.previewed(job) as preview:
         days = which if isinstance(which, list) else sorted({*_days(job, which), *preview.added})
-        yield from rebuild.show(days, preview.sources)
+        yield from rebuild.show(days, preview, follow=not isinstance(which, list))
 
 
 def withdraw_replacements(job: Job, catalog: Catalog, which: Which) -> None:
@@ -83,9 +82,3 @@ def _days(job: Job, which: Which) -> list[date]:
         return which
     standing = Standing.read(job)
     return standing.to_rebuild if which == "pending" else sorted(standing.archived.keys() | standing.published.keys())
-
-
-def _refuse_misfiled(job: Job, which: Which) -> None:
-    """Once a rebuild has found events under the wrong day, `replay --all` needs a new epoch whatever the spec says."""
-    if which == "all" and any(check.name == MISFILED for run in runs.held(job.tables).values() for check in run.failed):
-        raise NeedsRebuild

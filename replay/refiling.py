@@ -6,20 +6,21 @@ message in the archive twice, which counts once, but never not at all.
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from headrace.archive import objects
+from headrace.archive import filings, objects
 from headrace.archive.catalog import Catalog
 from headrace.archive.epoch import Archive
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.scratch import scratch_folder
 from headrace.archive.sources import Sources
+from headrace.decode.decoder import Placed
 from headrace.job import Job
 
 GROUP_BYTES = 16_000_000
@@ -38,17 +39,61 @@ def groups(items: Iterable[Archived]) -> list[list[Archived]]:
 def copy(job: Job, group: list[Archived], into: Archive) -> int:
     """File a group's messages as the job's plan would file them now. Returns how many have a readable time."""
     count = 0
-    for batch, days, dated in _placed(job, group):
-        into.write(batch, days, dated, group[0].origin)
-        count += int(dated.sum())
+    for batch, placed in _placed(job, group):
+        owned = filings.owned(batch, placed.parents)
+        into.write(batch, *filings.of_records(placed.parents, placed.days, placed.dated, owned), origin=group[0].origin)
+        count += int((placed.dated & owned).sum())
     return count
 
 
-def _placed(job: Job, group: list[Archived]) -> Iterator[tuple[pa.Table, pa.Array, np.ndarray]]:
+def _placed(job: Job, group: list[Archived]) -> Iterator[tuple[pa.Table, Placed]]:
     """An event with no time of its own goes where it would have gone on arrival, not where it was last filed."""
     origin = group[0].origin
     otherwise = None if origin == STREAM else job.archive.loads.record(origin).day
-    return ((batch, *job.decoder.days(batch, otherwise)) for batch in job.archive.read(group))
+    return ((batch, job.decoder.place(batch, otherwise)) for batch in job.archive.read(group))
+
+
+def _move_records(job: Job, item: Archived, into: Archive) -> set[date]:
+    """Write an object anew if some of its records belong to other days now, and return those days.
+
+    A record that has merely lost its time stays where it is, as a rejection. Otherwise a faulty transform could empty
+    every day without failing a check.
+    """
+    parts, elsewhere = [], set()
+    for batch, placed in _placed(job, [item]):
+        owned = filings.owned(batch, placed.parents)
+        moving = owned & placed.settled & pc.not_equal(placed.days, item.day).to_numpy(zero_copy_only=False)
+        days, dated = pc.if_else(moving, placed.days, item.day), moving | item.dated
+        parts.append((batch, filings.of_records(placed.parents, days, dated, owned, item.day if item.dated else None)))
+        elsewhere |= set(days.filter(moving).unique().to_pylist())
+    for batch, filed in parts if elsewhere else []:
+        into.write(batch, *filed, origin=item.origin)
+    return elsewhere
+
+
+@dataclass(frozen=True)
+class InPlace:
+    """The archive as a rebuild reads and mends it. Preview has the same methods, for a dry run or an audit."""
+
+    job: Job
+
+    def sources(self, day: date) -> Sources:
+        """What still waits to be refiled is left for a later run, and keeps the day pending."""
+        return replace(self.job.archive.sources(day), to_refile=())
+
+    def refile_misfiled(self, items: Iterable[Archived]) -> set[date]:
+        """Move the records that the plan puts on another day than their filing's. Returns the days that gain some."""
+        return _move_each(self.job, items, self.job.archive, lambda item: self.job.archive.remove([item]))
+
+
+def _move_each(job: Job, items: Iterable[Archived], into: Archive, retire: Callable[[Archived], None]) -> set[date]:
+    days: set[date] = set()
+    for item in items:
+        with suppress(FileNotFoundError, Damaged):  # The next attempt at the day finds either.
+            if elsewhere := _move_records(job, item, into):
+                retire(item)
+                days |= elsewhere
+    return days
 
 
 def left_in_retired_epochs(job: Job, catalog: Catalog) -> list[Archived]:
@@ -73,8 +118,13 @@ def _waiting(job: Job) -> list[Archived]:
 def _refile(job: Job, item: Archived, into: Archive) -> None:
     """An object that need not change is copied as it is, and so is a damaged one, which its day's rebuild reports."""
     with suppress(Damaged):
-        placed = [(set(days.unique().to_pylist()), dated.any()) for _, days, dated in _placed(job, [item])]
-        if item.dated or any(dated or days != {item.day} for days, dated in placed):
+        placed = (
+            (each.dated | pc.not_equal(each.days, item.day).to_numpy(zero_copy_only=False))[
+                filings.owned(batch, each.parents)
+            ]
+            for batch, each in _placed(job, [item])
+        )
+        if item.dated or any(moves.any() for moves in placed):
             copy(job, [item], into)
             return
     into.adopt(item)
@@ -90,26 +140,31 @@ def refile_waiting(job: Job) -> None:
             job.archive.remove([item])
 
 
-@dataclass(frozen=True)
 class Preview:
-    """The archive as it would be after `refile_waiting`."""
+    """The archive as it would be after refiling. The copies are made in a scratch folder, so it does not change."""
 
-    archive: Archive
-    #: What refiling would put under each day.
-    added: dict[date, Sources]
+    def __init__(self, job: Job, folder: str) -> None:
+        self._job, self._copies = job, replace(job.archive, epoch=folder)
+        self._rewritten: set[Archived] = set()
+        for item in _waiting(job):
+            with suppress(FileNotFoundError):
+                _refile(job, item, self._copies)
+        #: What refiling would put under each day.
+        self.added = self._copies.days()
 
     def sources(self, day: date) -> Sources:
-        found = self.archive.sources(day)
+        found = self._job.archive.sources(day)
         added = (item for item in self.added.get(day, Sources()).objects if item.origin not in found.set_aside)
-        return replace(found, objects=(*found.objects, *added), to_refile=())
+        objects = tuple(item for item in (*found.objects, *added) if item not in self._rewritten)
+        return replace(found, objects=objects, to_refile=())
+
+    def refile_misfiled(self, items: Iterable[Archived]) -> set[date]:
+        days = _move_each(self._job, items, self._copies, self._rewritten.add)
+        self.added = self._copies.days()
+        return days
 
 
 @contextmanager
 def previewed(job: Job) -> Iterator[Preview]:
-    """The copies are made in a scratch folder, so the archive does not change."""
     with scratch_folder(job.archive.store) as scratch:
-        copies = replace(job.archive, epoch=scratch.folder)
-        for item in _waiting(job):
-            with suppress(FileNotFoundError):
-                _refile(job, item, copies)
-        yield Preview(job.archive, copies.days())
+        yield Preview(job, scratch.folder)

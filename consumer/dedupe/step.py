@@ -21,6 +21,7 @@ from headrace.consumer.dedupe.memory import Memory
 from headrace.consumer.dedupe.write import write_winners
 from headrace.consumer.steps import Judged, Tally
 from headrace.job import Job
+from headrace.messages import message_ids
 from headrace.tables import LIVE_FIELDS
 
 _RECENT = beam.DoFn.StateParam(BagStateSpec("recent", BytesCoder()))
@@ -35,7 +36,7 @@ def shard_by_key(judged: Judged, job: Job, shards: int) -> Iterator[tuple[str, p
     Rows carry what they need of the spec: after an update in place, some of the earlier spec's are still in flight.
     """
     made_by = {"keep": job.spec.keep.latest or "", "epoch": job.epoch, "generation": str(job.generation)}
-    rows = judged[1].replace_schema_metadata(made_by)
+    rows = judged[2].replace_schema_metadata(made_by)
     if not len(rows):
         return
     owners = key_words(rows)[:, 1] % np.uint64(shards)
@@ -116,7 +117,8 @@ class _Superseded(Exception):
 def _dead_letter(job: Job, rows: pa.Table, refused: dict[int, str]) -> None:
     """A dead letter needs the message's bytes, which a row no longer has, so they are fetched from the archive."""
     by_day: dict[Any, dict[tuple[str, datetime], str]] = {}
-    found = rows.select(["event_date", "_message_id", "_publish_time"]).take(list(refused)).to_pylist()
+    found = rows.select(["event_date", "_message_id", "_publish_time"]).take(list(refused))
+    found = found.set_column(1, "_message_id", message_ids(found["_message_id"])).to_pylist()
     for row, reason in zip(found, refused.values(), strict=True):
         by_day.setdefault(row["event_date"], {})[row["_message_id"], row["_publish_time"]] = reason
     for day, reasons in by_day.items():

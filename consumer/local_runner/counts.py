@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily
 from headrace.errors import UsageError
 
 MEANINGS = {
-    "received": "Messages archived and accounted for. Each is also in one of the next four counts.",
+    "received": "Messages, or records of split ones, that are archived. Each is also in one of the next four counts.",
     "written": "Rows appended to the live table.",
     "duplicates": "Copies left out, since one at least as good was written.",
     "rejected": "Messages sent to the dead-letter topic.",

@@ -18,7 +18,7 @@ from headrace.beam_internals.direct_runner import Round
 from headrace.consumer.local_runner.counts import Counts
 from headrace.consumer.local_runner.intake import Intake, Taken
 from headrace.consumer.local_runner.spec_watch import SpecWatch
-from headrace.consumer.steps import Tally
+from headrace.consumer.steps import MESSAGES, Tally
 from headrace.job import Job
 
 
@@ -52,7 +52,10 @@ class Rounds:
 
     def _check_tallies(self, taken: Taken) -> None:
         """The runner asks for the next round even after a step has failed, so only the tallies prove success."""
-        expected, received = taken.messages, self._tallies["received"]
-        settled = self._tallies.total() - received
-        if not expected == received == settled:
-            raise RuntimeError(f"Of a round of {expected} messages, {settled} are accounted for. None is acknowledged.")
+        counted, received = self._tallies.pop(MESSAGES, 0), self._tallies["received"]
+        if counted != taken.messages or self._tallies.total() != 2 * received:
+            ended = self._tallies.total() - received
+            raise RuntimeError(
+                f"Of a round of {taken.messages} messages, {counted} are accounted for, and {ended} of their "
+                f"{received} records. None is acknowledged."
+            )

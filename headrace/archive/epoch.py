@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 import xxhash
 
 from headrace import messages
-from headrace.archive import layout, objects
+from headrace.archive import filings, layout, objects
+from headrace.archive.filings import OWNED
 from headrace.archive.loads import Loads
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.replacements import Replacement
@@ -51,21 +52,35 @@ class Archive:
         return Loads(self.store)
 
     def write(
-        self, batch: pa.Table, days: pa.Array, dated: np.ndarray, origin: str = STREAM, part: str | None = None
+        self,
+        batch: pa.Table,
+        days: pa.Array,
+        dated: np.ndarray,
+        rows: np.ndarray | None = None,
+        owned: pa.Array | None = None,
+        *,
+        origin: str = STREAM,
+        part: str | None = None,
     ) -> list[Archived]:
-        """Write one object for each day, durably. With a `part`, writing the same batch again adds nothing."""
-        places = days.cast(pa.int32()).to_numpy().astype(np.int64) * 2 + dated
+        """Write one object for each day, durably. With a `part`, writing the same batch again adds nothing.
+
+        The arguments after `batch` are the fields of Filings. Without the last two, each message is filed once.
+        """
+        rows = np.arange(len(batch)) if rows is None else rows
+        owned = pa.nulls(len(rows), OWNED.type) if owned is None else owned
+        places = filings.places(days, dated)
         order = np.argsort(places, kind="stable")
-        written = []
-        for rows in np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if len(batch) else []:
-            folder = self._folder(days[rows[0]].as_py(), dated[rows[0]])
+        batch, written = batch.select(messages.SCHEMA.names), []
+        for chosen in np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if len(rows) else []:
+            folder = self._folder(days[chosen[0]].as_py(), dated[chosen[0]])
             token = (
-                xxhash.xxh3_128_hexdigest(f"{origin}{part}{folder}".encode() + rows.tobytes())
+                xxhash.xxh3_128_hexdigest(f"{origin}{part}{folder}".encode() + rows[chosen].tobytes())
                 if part
                 else secrets.token_hex(16)
             )
             name = layout.messages(folder, origin, part or timed_name(), token)
-            content = objects.encode([batch if len(rows) == len(batch) else batch.take(rows)])
+            filed = batch if len(chosen) == len(batch) else batch.take(rows[chosen])
+            content = objects.encode([filed.append_column(OWNED, owned.take(chosen))])
             self.store.create(name, content)
             written.append(Archived(name, len(content)))
         return written
@@ -167,7 +182,7 @@ class Archive:
                     ):
                         if identity in wanted:
                             wanted.remove(identity)
-                            found.append(near.slice(row, 1))
+                            found.append(near.slice(row, 1).select(messages.SCHEMA.names))
             except FileNotFoundError:
                 waiting = list(self.sources(day).every_object)
             except Damaged:

@@ -9,16 +9,18 @@ import pyarrow.parquet as pq
 import xxhash
 
 from headrace import messages
+from headrace.archive.filings import OWNED
 from headrace.errors import HeadraceError
 from headrace.storage import Store
 
 VERSION_KEY = b"headrace.archive.version"
-#: Version 2 adds a checksum of the whole object to its footer.
+#: Version 2 adds a checksum of the whole object to its footer, and the records that each filing owns.
 VERSION = b"2"
 CHECKSUM_KEY = b"headrace.archive.checksum"
 _CHECKSUM_LABEL = b"xxh3-64:"
 _CHECKSUM_DIGITS = 16
 STREAM = "stream"
+SCHEMA = messages.SCHEMA.append(OWNED)
 
 
 class Damaged(HeadraceError):
@@ -74,7 +76,7 @@ def encode(batches: Iterable[pa.Table]) -> bytes:
     sink = pa.BufferOutputStream()
     with pq.ParquetWriter(
         sink,
-        messages.SCHEMA.with_metadata({VERSION_KEY: VERSION}),
+        SCHEMA.with_metadata({VERSION_KEY: VERSION}),
         compression="zstd",
         compression_level=1,
         use_dictionary=False,
@@ -83,7 +85,7 @@ def encode(batches: Iterable[pa.Table]) -> bytes:
     ) as writer:
         for batch in batches:
             for group in messages.batches(batch):
-                writer.write_table(group)
+                writer.write_table(_with_owned(group))
         writer.add_key_value_metadata({CHECKSUM_KEY: _CHECKSUM_LABEL + bytes(_CHECKSUM_DIGITS)})
     content = sink.getvalue().to_pybytes()
     digits = _checksum_place(content)
@@ -105,6 +107,10 @@ def read(store: Store, objects: Iterable[Archived]) -> Iterator[pa.Table]:
         yield pa.concat_tables(waiting)
 
 
+def _with_owned(batch: pa.Table) -> pa.Table:
+    return batch if OWNED.name in batch.column_names else batch.append_column(OWNED, pa.nulls(len(batch), OWNED.type))
+
+
 def _row_groups(store: Store, name: str) -> Iterator[pa.Table]:
     content = store.read(name)
     try:
@@ -121,7 +127,7 @@ def _row_groups(store: Store, name: str) -> Iterator[pa.Table]:
         _require(digits is not None or version == b"1", "its checksum is missing")
         groups = (parquet.read_row_group(index, use_threads=False) for index in range(parquet.num_row_groups))
         for group in groups if digits else _cross_checked(parquet, groups):
-            yield group.replace_schema_metadata()
+            yield _with_owned(group.replace_schema_metadata())
     except MemoryError:
         raise
     except (pa.ArrowException, OSError, ValueError) as error:

@@ -3,17 +3,17 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import limits, schema, sql
-from headrace.decode import clock, keys
+from headrace.decode import clock, hints, keys, opening, outside
 from headrace.decode.columns import Reader
 from headrace.decode.expressions import Expression
 from headrace.decode.fields import present
@@ -22,11 +22,13 @@ from headrace.decode.screening import screen
 from headrace.decode.sizes import Budget, Estimator, OverBudget, text_bytes
 from headrace.decode.values import read_texts
 from headrace.errors import UsageError
-from headrace.messages import TIMESTAMP, row_bytes, split
-from headrace.spec import Spec
+from headrace.messages import BATCH_MESSAGES, TIMESTAMP, row_bytes, split
+from headrace.spec import Column, Spec
+from headrace.spec.files import read_files
 
 FILTERED = "filtered by where"
 TOO_LARGE = "the row is over the size limit of 9 MB"
+TOO_SPREAD = "its records fall on too many days to file it under each"
 Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
@@ -41,22 +43,46 @@ ADDED_FIELDS = (
 _ADDED_BYTES = 64
 
 
+#: This much of a rejected record is kept, to show in `_rejected` and by `check`.
+PREVIEW_BYTES = 1_000
+
+
+@dataclass(frozen=True)
+class Placed:
+    """The day of each record. A message that is not split is one record."""
+
+    days: pa.Array
+    #: False where the event's own time could not be read, so that `days` holds the arrival day.
+    dated: np.ndarray
+    #: The row of each record's message.
+    parents: np.ndarray
+    #: False where the day says nothing of where the event belongs: it is undated, or the transform gave no event.
+    settled: np.ndarray
+
+
 @dataclass(frozen=True)
 class Decoded:
-    """`rows` holds the accepted messages, in order. The rest have one entry for every message."""
+    """`rows` holds the accepted records, in order. The rest have one entry for every record."""
 
     rows: pa.Table
     reasons: pa.Array
     rejected: np.ndarray
     filtered: np.ndarray
     days: pa.Array
-    #: False where the event's own time could not be read, so that `days` holds the arrival day.
+    #: This and the next two are as in Placed.
     dated: np.ndarray
+    parents: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    settled: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    #: The `message_id` and `publish_time` of each record, and a `preview` of each rejected one.
+    records: pa.Table = field(default_factory=lambda: pa.table({}))
+
+
+Part = TypeVar("Part", Placed, Decoded)
 
 
 def reason_group(reason: str) -> str:
-    """A reason without its line number, so that like reasons can be counted together."""
-    return re.sub(r" \(line .*\)$", "", reason)
+    """A reason without its line or record number, so that like reasons can be counted together."""
+    return re.sub(r" \((line|record) .*\)$", "", reason)
 
 
 def inputs_of(spec: Spec, name: str) -> list[str]:
@@ -69,8 +95,13 @@ def inputs_of(spec: Spec, name: str) -> list[str]:
 
 
 class Decoder:
-    def __init__(self, spec: Spec, lookups: Mapping[str, pa.Table] | None = None) -> None:
-        """`lookups` are the tables of headrace.lookups: the bytes to match on, then the columns to take."""
+    def __init__(
+        self, spec: Spec, lookups: Mapping[str, pa.Table] | None = None, files: Mapping[str, bytes] | None = None
+    ) -> None:
+        """`lookups` are the tables of headrace.lookups: the bytes to match on, then the columns to take.
+
+        `files` are the spec's schemas and transform. By default they are read from the spec's folder.
+        """
         self._spec = spec
         self._lookups = {name: _Lookup(table) for name, table in (lookups or {}).items()}
         fields: list[pa.Field] = []
@@ -83,9 +114,7 @@ class Decoder:
                 self._computed[name] = Expression(f"columns.{name}.expr", column.expr, pa.schema(fields), result)
             fields.append(schema.field(name, column))
         #: The spec's columns, then the lookups'.
-        self.columns = pa.schema(
-            [*fields, *(field for lookup in self._lookups.values() for field in lookup.rows.schema)]
-        )
+        self.columns = pa.schema([*fields, *(each for lookup in self._lookups.values() for each in lookup.rows.schema)])
         self.schema = pa.schema([*self.columns, *ADDED_FIELDS])
         self._where = Expression("where", spec.where, self.columns, "BOOL") if spec.where else None
         self._rules = {
@@ -97,42 +126,65 @@ class Decoder:
         )
         self._estimator = Estimator(spec.columns, _ADDED_BYTES + taken_bytes)
         self._time_estimator = Estimator({name: spec.columns[name] for name in self._time_inputs})
+        self._outside = {
+            name: column for name, column in spec.columns.items() if not (column.reads_record or column.expr)
+        }
+        self._opener = None
+        if spec.opens_messages:
+            self._opener = opening.Opener(spec, read_files(spec) if files is None else files, self._estimator)
 
     def sizes(self, messages: pa.Table) -> np.ndarray:
         """An upper estimate of the bytes that each message decodes to."""
-        return self._estimator.sizes(messages)
+        return (self._opener or self._estimator).sizes(messages)
 
     def batches(self, messages: pa.Table) -> Iterator[pa.Table]:
         """Slices of the messages whose rows are small enough to hold. Give `decode` one at a time."""
-        return self._estimator.batches(messages)
+        return split(messages, self.sizes(messages), BATCH_MESSAGES, limits.DECODED_BYTES)
+
+    def records(self, messages: pa.Table) -> Iterator[pa.Table]:
+        """What the columns read: the messages themselves, or the tables of records that `opening` describes."""
+        return self._opener.open(messages) if self._opener else iter([messages])
 
     def decode(self, messages: pa.Table, day: date | None = None) -> Decoded:
         """`day` stands in for the arrival day. What a message is given never depends on the others."""
-        attempt, refuse = partial(self._decode, day=day), partial(self._refuse, day=day)
-        parts = list(_in_parts(messages, self._estimator, attempt, refuse))
-        if len(parts) == 1:
-            return parts[0]
-        return Decoded(
-            pa.concat_tables(part.rows for part in parts),
-            pa.concat_arrays([part.reasons for part in parts]),
-            np.concatenate([part.rejected for part in parts]),
-            np.concatenate([part.filtered for part in parts]),
-            pa.concat_arrays([part.days for part in parts]),
-            np.concatenate([part.dated for part in parts]),
-        )
+        return self._over_records(messages, partial(self._decode_records, day=day))
+
+    def place(self, messages: pa.Table, day: date | None = None) -> Placed:
+        """The days that `decode` would give, reading no column but the time."""
+        return self._over_records(messages, partial(self._place_records, day=day))
 
     def days(self, messages: pa.Table, day: date | None = None) -> tuple[pa.Array, np.ndarray]:
-        """The `days` and `dated` that `decode` would give, reading no more than the time."""
+        placed = self.place(messages, day)
+        return placed.days, placed.dated
 
+    def _over_records(self, messages: pa.Table, work: Callable[[pa.Table], Part]) -> Part:
+        parts = []
+        for records in self.records(messages):
+            part = work(records)
+            if self._spec.message.split and len(spread := _too_spread(messages, part)):
+                part = work(opening.refusing(records, spread, TOO_SPREAD))
+            parts.append(part)
+        return _joined(parts)
+
+    def _decode_records(self, records: pa.Table, day: date | None) -> Decoded:
+        attempt, refuse = partial(self._decode, day=day), partial(self._refuse, day=day)
+        decoded = _joined(list(_in_parts(records, self._estimator, attempt, refuse)))
+        sent = records["content" if self._opener else "data"]
+        preview = pc.binary_slice(pc.if_else(decoded.rejected, sent, None), 0, PREVIEW_BYTES)
+        parents, settled = _origins(records, decoded.dated)
+        listed = records.select(["message_id", "publish_time"]).append_column("preview", preview)
+        return replace(decoded, parents=parents, settled=settled, records=listed)
+
+    def _place_records(self, records: pa.Table, day: date | None) -> Placed:
         def attempt(some: pa.Table) -> tuple[pa.Array, np.ndarray]:
             return self._days(some, self._read(some, self._time_inputs, Budget())[1] if self._spec.time else {}, day)
 
-        def undated(message: pa.Table, _: Exception) -> tuple[pa.Array, np.ndarray]:
-            attempt(_emptied(message))  # As in `_refuse`, a fault that any message would meet is raised.
-            return self._arrival_days(message, day), np.zeros(1, bool)
+        def undated(record: pa.Table, _: Exception) -> tuple[pa.Array, np.ndarray]:
+            attempt(_emptied(record))  # As in `_refuse`, a fault that any message would meet is raised.
+            return self._arrival_days(record, day), np.zeros(1, bool)
 
-        days, dated = zip(*_in_parts(messages, self._time_estimator, attempt, undated), strict=True)
-        return pa.concat_arrays(days), np.concatenate(dated)
+        days, dated = zip(*_in_parts(records, self._time_estimator, attempt, undated), strict=True)
+        return Placed(pa.concat_arrays(days), np.concatenate(dated), *_origins(records, np.concatenate(dated)))
 
     def _refuse(self, message: pa.Table, error: Exception, day: date | None) -> Decoded:
         """Reject the one message on which decoding raised this error."""
@@ -142,23 +194,22 @@ class Decoder:
             self._decode(_emptied(message), day)
             reason = f"decoding failed with {type(error).__name__}"
             log.warning("The message %s is rejected: %s.", message["message_id"][0], reason)
-        rejected = np.ones(1, bool)
-        return Decoded(self.schema.empty_table(), pa.array([reason]), rejected, ~rejected, *self.days(message, day))
+        rejected, placed = np.ones(1, bool), self._place_records(message, day)
+        return Decoded(self.schema.empty_table(), pa.array([reason]), rejected, ~rejected, placed.days, placed.dated)
 
     def _decode(self, messages: pa.Table, day: date | None) -> Decoded:
         verdicts, budget = Verdicts(len(messages)), Budget()
         objects, columns, problems = self._read(messages, list(self._spec.columns), budget)
         days, dated = self._days(messages, columns, day)
-        for rows, problem in problems:
+        left_out = _give_known(messages, verdicts)
+        for rows, problem in hints.explained(problems, messages, self._spec.message):
             verdicts.give(rows, problem)
         verdicts.give(~dated, f"{self._spec.time}: the event's time is missing or out of range")
         for name in self._spec.key:
             verdicts.give(_empty(columns[name]), f"{name}: the key is null or empty")
-        filtered = self._select(columns, verdicts)
+        filtered = left_out | self._select(columns, verdicts)
 
-        if self._spec.key:
-            objects = keys.key_bytes([columns[name] for name in self._spec.key]).fill_null(b"").to_pylist()
-        added = [days, keys.digests(objects), messages["message_id"], messages["publish_time"]]
+        added = [days, self._keys(messages, objects, columns), messages["message_id"], messages["publish_time"]]
         table = pa.table([*(columns[name] for name in self.columns.names), *added], schema=self.schema)
         # Arrow holds a BOOL in a bit, but a row's size counts it as a byte, as the budget does.
         if table.nbytes + budget.spent + limits.COLUMNS > limits.ROW_BYTES:
@@ -169,6 +220,15 @@ class Decoder:
             table if accepted.all() else table.filter(accepted), reasons, ~accepted & ~filtered, filtered, days, dated
         )
 
+    def _keys(self, records: pa.Table, objects: list[bytes], columns: dict[str, pa.Array]) -> pa.Array:
+        if self._spec.key:
+            return keys.digests(keys.key_bytes([columns[name] for name in self._spec.key]).fill_null(b"").to_pylist())
+        attributes = outside.identifying_attributes(records, self._outside)
+        if attributes is None and not self._spec.transform:
+            return keys.digests(objects)
+        content = records["content" if self._opener else "data"].combine_chunks()
+        return keys.digests((content if attributes is None else keys.key_bytes([content, attributes])).to_pylist())
+
     def _read(
         self, messages: pa.Table, names: list[str], budget: Budget
     ) -> tuple[list[bytes], dict[str, pa.Array], Problems]:
@@ -177,7 +237,15 @@ class Decoder:
         plain = {name: self._spec.columns[name] for name in names if name not in self._computed}
         if len(plain) < len(names):  # An expression that names no column still needs one, for its length.
             plain.setdefault(first, self._spec.columns[first])
-        columns, problems = Reader(tuple(self._spec.nulls), self._spec.timezone, budget).read(objects, plain)
+        reader = Reader(tuple(self._spec.nulls), self._spec.timezone, budget)
+        elsewhere = {name: plain.pop(name) for name in self._outside if name in plain}
+        if self._outside and b"" in objects:  # A message may consist of attributes alone.
+            objects = [text or b"{}" for text in objects]
+        # Even if no column reads the record, it has to be an object.
+        columns, problems = reader.read(objects, plain or {"": Column(type="JSON")})
+        if elsewhere:
+            found_outside, problems_outside = outside.read(reader, messages, elsewhere)
+            columns, problems = columns | found_outside, problems + problems_outside
         for name in names:
             if name in self._computed:
                 columns[name], found = self._compute(name, columns)
@@ -247,6 +315,43 @@ class Decoder:
         return filtered
 
 
+def _give_known(records: pa.Table, verdicts: Verdicts) -> np.ndarray:
+    """Give the verdicts that opening the messages has reached, and return which of those records are filtered."""
+    filtered = np.zeros(len(records), bool)
+    if "verdict" in records.column_names:
+        known = np.flatnonzero(records["verdict"].is_valid().to_numpy())
+        reasons = dict(zip(known.tolist(), records["verdict"].take(known).to_pylist(), strict=True))
+        for rows, reason in grouped(reasons):
+            filtered[verdicts.give(rows, reason)] = reason in opening.FILTERS
+    return filtered
+
+
+def _origins(records: pa.Table, dated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `parents` and `settled` of Placed."""
+    if "parent" not in records.column_names:
+        return np.arange(len(records)), dated
+    return records["parent"].to_numpy(), dated & records["verdict"].is_null().to_numpy()
+
+
+def _too_spread(messages: pa.Table, part: Placed | Decoded) -> np.ndarray:
+    """The messages that would take too many objects or bytes, since each is archived whole under each of its days."""
+    days = part.days.cast(pa.int32()).to_numpy().astype(np.int64)
+    parents, counts = np.unique(np.unique(part.parents << 32 | days & 2**32 - 1) >> 32, return_counts=True)
+    sizes = pc.binary_length(messages["data"]).to_numpy()[parents]
+    return parents[(counts > limits.DAYS_PER_MESSAGE) | (counts * sizes > limits.FILED_BYTES)]
+
+
+def _joined(parts: list[Part]) -> Part:
+    def join(values: list[Any]) -> Any:
+        if isinstance(values[0], np.ndarray):
+            return np.concatenate(values)
+        return pa.concat_tables(values) if isinstance(values[0], pa.Table) else pa.concat_arrays(values)
+
+    if len(parts) == 1:
+        return parts[0]
+    return replace(parts[0], **{name: join([getattr(part, name) for part in parts]) for name in vars(parts[0])})
+
+
 def _in_parts(
     messages: pa.Table,
     estimator: Estimator,
@@ -270,8 +375,9 @@ def _in_parts(
         yield result
 
 
-def _emptied(message: pa.Table) -> pa.Table:
-    return message.set_column(0, "data", pa.array([b"{}"])).set_column(1, "attributes", pa.nulls(1, pa.string()))
+def _emptied(record: pa.Table) -> pa.Table:
+    blank = {"data": [b"{}"], "envelope": [b"{}"], "attributes": pa.nulls(1, pa.string())}
+    return pa.table({name: blank.get(name, record[name]) for name in record.column_names})
 
 
 class _Lookup:

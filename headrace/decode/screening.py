@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from headrace import limits
 from headrace.messages import PROBLEM_ATTRIBUTE
 
+NOT_UTF8 = "not valid UTF-8"
 TOO_DEEP = f"nested over the limit of {limits.MESSAGE_DEPTH} levels"
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -24,7 +25,7 @@ def screen(messages: pa.Table) -> tuple[list[bytes], dict[int, str]]:
     sizes = pc.binary_length(data).to_numpy()
     problems = {
         **dict.fromkeys(_too_deep(data, sizes), TOO_DEEP),
-        **dict.fromkeys(_not_utf8(data), "not valid UTF-8"),
+        **dict.fromkeys(_not_utf8(data), NOT_UTF8),
         **dict.fromkeys(np.flatnonzero(sizes > limits.MESSAGE_BYTES).tolist(), "over the size limit of 10 MB"),
         **_marked(messages["attributes"].combine_chunks()),
     }

@@ -65,7 +65,8 @@ class Estimator:
 
     def __init__(self, columns: Mapping[str, Column], added_bytes: int = 0) -> None:
         """`added_bytes` is the most that a row gains besides these columns."""
-        self._row_bytes = added_bytes + sum(map(working_bytes, columns.values()))
+        self.row_bytes = added_bytes + sum(map(working_bytes, columns.values()))
+        self._reads_attributes = any(column.attribute or column.meta for column in columns.values())
         self._copies = _most_copies(columns)
         #: For each text that can start a list's element, the size of the widest such element.
         self._element_bytes: Counter[str] = Counter()
@@ -79,9 +80,16 @@ class Estimator:
                 widths[source, start] += working_bytes(column.model_copy(update={"repeated": False}))
                 self._element_bytes[start] = max(self._element_bytes[start], widths[source, start])
 
+    def size_of(self, length: int, objects: int, split: bool) -> int:
+        """The estimate for JSON of this length that holds this many objects, each of which may be a record."""
+        each = max(self.row_bytes if split else 0, *self._element_bytes.values(), 0)
+        return self.row_bytes + self._copies * length + objects * each
+
     def sizes(self, batch: pa.Table) -> np.ndarray:
         data = batch["data"]
-        sizes = self._row_bytes + self._copies * pc.binary_length(data).to_numpy().astype(np.int64)
+        sizes = self.row_bytes + self._copies * pc.binary_length(data).to_numpy().astype(np.int64)
+        if self._reads_attributes:
+            sizes += pc.binary_length(batch["attributes"]).fill_null(0).to_numpy()
         for start, width in self._element_bytes.items():
             sizes += width * pc.count_substring(data, start).to_numpy().astype(np.int64)
         return sizes

@@ -15,6 +15,11 @@ from headrace.spec.model import NUMBER_TYPES, TIME_TYPES
 
 def refuse_ambiguous(spec: Spec, batch: pa.Table, name: str) -> None:
     """Given a file's first batch, raise a UsageError that names each value in doubt, its column and the setting."""
+    if spec.message.split or spec.transform:
+        return  # The columns do not read the file's rows as they stand. A value in doubt is then rejected by itself.
+    spec = spec.model_copy(update={"columns": {name: each for name, each in spec.columns.items() if each.reads_record}})
+    if not spec.columns:
+        return
     objects = screen(Estimator(spec.columns).sample(batch))[0]
     header.refuse_mismatch(spec, objects, [field.name for field in declared_fields(batch)], name)
     found = list(written_values(spec, objects, _could_be_ambiguous))

@@ -51,7 +51,9 @@ def unnamed_fields(objects: list[bytes], columns: Mapping[str, Column]) -> Itera
 
 
 def _sources(columns: Mapping[str, Column]) -> list[tuple[str, Column]]:
-    return [(path, column) for name, column in columns.items() if not column.expr for path in column.sources or [name]]
+    return [
+        (path, column) for name, column in columns.items() if column.reads_record for path in column.sources or [name]
+    ]
 
 
 def _unnamed(objects: list[bytes], sources: list[tuple[str, Column]]) -> Iterator[str]:

@@ -311,6 +311,11 @@ class Spec(Section):
     _folder: Path = Path()
 
     @property
+    def opens_messages(self) -> bool:
+        """Whether a message is anything other than one JSON object that the columns read as it is."""
+        return self.message != Message() or self.transform is not None
+
+    @property
     def folder(self) -> Path:
         """Where the spec's file is. Its paths are relative to this."""
         return self._folder

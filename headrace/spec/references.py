@@ -30,7 +30,7 @@ def mistakes(spec: Spec) -> Iterator[str]:
         yield "topic: it cannot go with gcp.topic; keep one of them"
     for name, column in spec.columns.items():
         if column.envelope and not isinstance(spec.message.split, str):
-            yield f"columns.{name}.envelope: it reads a field beside a split list; set message.split to that list's path"
+            yield f"columns.{name}.envelope: it reads a field beside a list; set message.split to that list's path"
 
     for name in spec.key:
         yield from _plain_column(spec, "key", name)

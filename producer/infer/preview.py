@@ -1,7 +1,8 @@
 """What a spec would make of a file, worked out with no services."""
 
+import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -12,14 +13,19 @@ import pyarrow as pa
 from headrace import display, files, messages, sql
 from headrace.decode import Decoded, Decoder, reason_group
 from headrace.decode.screening import screen
-from headrace.errors import QueryError
+from headrace.errors import QueryError, UsageError
+from headrace.formats import Codec, codec_for
 from headrace.inspection import sample
 from headrace.inspection.epochs import OtherUnits
 from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.lookups import read_lookups
 from headrace.spec import Spec
+from headrace.spec.files import read_files
 
-EXAMPLE_BYTES = 1_000
+UNREPEATABLE = (
+    "The transform gave different answers when it was run twice on the same events, so a replay would not agree with "
+    "the stream. It must not read the clock, random numbers, or anything that it kept from an earlier event."
+)
 UNNAMED_FIELDS = 200
 
 
@@ -42,12 +48,14 @@ class Checked:
     unnamed_fields: list[str] = field(default_factory=list)
 
 
-def check(spec: Spec, path: str | None, options: files.ReadOptions, shown: int) -> Checked:
+def check(
+    spec: Spec, path: str | None, options: files.ReadOptions, shown: int, attributes: Mapping[str, str]
+) -> Checked:
     spec, notes = offline(spec)
     decoder = checked_decoder(spec)
     if path is None:
         return Checked(spec.name, decoder.columns.names, notes)
-    result = preview(spec, decoder, files.read_each(files.find([path], options), options), path, shown)
+    result = preview(spec, decoder, files.read_each(files.find([path], options), options), path, shown, attributes)
     return replace(result, notes=notes + result.notes)
 
 
@@ -80,31 +88,40 @@ def checked_decoder(spec: Spec) -> Decoder:
     return Decoder(spec, read_lookups(spec, None))
 
 
-def preview(spec: Spec, decoder: Decoder, sources: Iterable[files.Source], named: str, shown: int) -> Checked:
+def preview(
+    spec: Spec,
+    decoder: Decoder,
+    sources: Iterable[files.Source],
+    named: str,
+    shown: int,
+    attributes: Mapping[str, str] | None = None,
+) -> Checked:
     """`named` is the file or folder that the user gave."""
     result, now = Checked(spec.name, decoder.columns.names, []), datetime.now(UTC)
     reasons: Counter[str] = Counter()
     unnamed: dict[str, None] = {}
     identities = [decoder.schema.empty_table().select(["event_date", "_key"])]
-    other_units = OtherUnits(spec)
+    other_units, codec, repeatable = OtherUnits(spec), codec_for(spec, read_files(spec)), True
     for path, rows_before, batch in _decodable(spec, decoder, sources):
-        decoded = decoder.decode(_as_messages(batch, now))
+        sent = _as_messages(batch, result.raw, now, codec, attributes or {})
+        decoded = decoder.decode(sent)
+        repeatable = repeatable and (not spec.transform or _same(decoded, decoder.decode(sent)))
         # With no `time`, the day depends on when or how the file is loaded.
         columns = [*decoder.columns.names, *(["event_date"] if spec.time else [])]
         result.rows += display.records(decoded.rows.select(columns).slice(0, shown - len(result.rows)))
-        _add_rejections(result, reasons, batch, decoded, path, rows_before, shown)
-        objects = screen(batch)[0]
+        _add_rejections(result, reasons, decoded, path, rows_before, shown)
+        objects = screen(next(decoder.records(sent)))[0]
         other_units.look(objects, rows_before, "" if path == named else f" of {path}")
         if len(unnamed) < UNNAMED_FIELDS:
             unnamed |= dict.fromkeys(sample.unnamed_fields(objects, spec.columns))
         identities.append(decoded.rows.select(["event_date", "_key"]))
-        result.raw += len(batch)
+        result.raw += len(decoded.parents)
         result.filtered += int(decoded.filtered.sum())
     accepted = pa.concat_tables(identities)
     result.kept = len(accepted.group_by(accepted.column_names).aggregate([]))
     result.duplicates, result.rejected = len(accepted) - result.kept, reasons.total()
     result.reasons, result.unnamed_fields = dict(reasons.most_common()), list(unnamed)[:UNNAMED_FIELDS]
-    result.notes = other_units.notes()
+    result.notes = other_units.notes() + ([] if repeatable else [UNREPEATABLE])
     return result
 
 
@@ -120,19 +137,45 @@ def _decodable(spec: Spec, decoder: Decoder, sources: Iterable[files.Source]) ->
                 rows_before += len(part)
 
 
-def _as_messages(batch: pa.Table, now: datetime) -> pa.Table:
-    added = [pa.repeat("", len(batch)), pa.repeat(pa.scalar(now, messages.TIMESTAMP), len(batch))]
-    return pa.table([batch["data"], batch["attributes"], *added], schema=messages.SCHEMA)
+def _as_messages(
+    batch: pa.Table, first_id: int, now: datetime, codec: Codec | None, attributes: Mapping[str, str]
+) -> pa.Table:
+    """The messages that `publish` would send for these rows. A row that it would refuse is marked as a problem."""
+    data, texts = batch["data"], batch["attributes"]
+    if codec or attributes:
+        pairs = [
+            _encoded(row, json.loads(text or "{}"), codec)
+            for row, text in zip(data.to_pylist(), texts.to_pylist(), strict=True)
+        ]
+        data = [body for body, _ in pairs]
+        texts = [json.dumps({**attributes, **own}, ensure_ascii=False, sort_keys=True) for _, own in pairs]
+    ids = pa.array(np.arange(len(batch)) + first_id + 1).cast(pa.string())
+    return pa.table(
+        [data, texts, ids, pa.repeat(pa.scalar(now, messages.TIMESTAMP), len(batch))], schema=messages.SCHEMA
+    )
+
+
+def _encoded(row: bytes, attributes: dict[str, str], codec: Codec | None) -> tuple[bytes, dict[str, str]]:
+    try:
+        return codec.from_json(row) if codec and not attributes else (row, attributes)
+    except UsageError as error:
+        return row, {messages.PROBLEM_ATTRIBUTE: str(error)}
+
+
+def _same(first: Decoded, second: Decoded) -> bool:
+    return bool(first.rows.equals(second.rows) and first.reasons.equals(second.reasons))
 
 
 def _add_rejections(
-    result: Checked, reasons: Counter[str], batch: pa.Table, decoded: Decoded, path: str, rows_before: int, shown: int
+    result: Checked, reasons: Counter[str], decoded: Decoded, path: str, rows_before: int, shown: int
 ) -> None:
     """Every reason gets an example, however late it first appears."""
     rejected = np.flatnonzero(decoded.rejected)
     for index, reason in zip(rejected.tolist(), decoded.reasons.take(rejected).to_pylist(), strict=True):
         group = reason_group(reason)
         if len(result.rejections) < shown or group not in reasons:
-            data = batch["data"][index].as_py()[:EXAMPLE_BYTES].decode(errors="backslashreplace")
-            result.rejections.append({"file": path, "row": rows_before + index + 1, "reason": reason, "data": data})
+            data = decoded.records["preview"][index].as_py().decode(errors="backslashreplace")
+            result.rejections.append(
+                {"file": path, "row": rows_before + int(decoded.parents[index]) + 1, "reason": reason, "data": data}
+            )
         reasons[group] += 1

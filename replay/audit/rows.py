@@ -1,17 +1,22 @@
 """Building a day from the archive, publishing nothing, and comparing it with what readers see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from headrace.archive.sources import Sources
 from headrace.errors import HeadraceError
 from headrace.job import Job
 from headrace.replay import refiling, runs
 from headrace.replay.audit import records
 from headrace.replay.rebuild import compare, losses
 from headrace.replay.rebuild.candidate import Candidate, build
+from headrace.replay.rebuild.days import ATTEMPTS
 from headrace.replay.rebuild.judging import lost_messages
 from headrace.replay.stage.runner import Runner
+from headrace.replay.stage.steps import Staged
 
 KINDS = ("missing", "extra", "different")
 
@@ -47,28 +52,34 @@ class Audit:
 
 def audit(job: Job, day: date, runner: Runner) -> Audit:
     tables, published, before = job.tables, runs.published(job.tables).get(day), job.archive.sources(day)
-    with refiling.previewed(job) as preview:
-        sources = preview.sources(day)
-        with runner.staged(job, {day: sources.objects}) as staged:
-            if staged[day].moved:
-                return audit(job, day, runner)
-            if faults := [*(fault.finding for fault in staged[day].faults), *filter(None, [sources.damage])]:
-                raise DoesNotAddUp("\n".join(f"{day} cannot be built: {fault}" for fault in faults))
-            with build(tables, day, staged[day]) as candidate:
-                stored = [compare.view_with_digests(tables)]
-                # A copy in `_live` can hide that a row is gone from `_daily`, but only until `_live` is tidied.
-                if runs.is_current(published, before, job):
-                    stored.append(compare.with_digests(tables, tables.warehouse.ref(tables.daily)))
-                found = compare.differences(candidate, stored, KINDS)
-                problems = list(records.problems(job, day, sources, candidate.counts["raw"]))
-                if not problems and (lost := lost_messages(job, candidate, sources, published)):
-                    problems.append(
-                        losses.shrank(lost, job.target.command(f"replay --date {day} --force"), True).finding
-                    )
-                if not any(found[kind] for kind in KINDS):
-                    problems += _view_problems(job, candidate)
+    with refiling.previewed(job) as preview, _staged(job, day, runner, preview) as (sources, staged):
+        if faults := [*(fault.finding for fault in staged.faults), *filter(None, [sources.damage])]:
+            raise DoesNotAddUp("\n".join(f"{day} cannot be built: {fault}" for fault in faults))
+        with build(tables, day, staged) as candidate:
+            stored = [compare.view_with_digests(tables)]
+            # A copy in `_live` can hide that a row is gone from `_daily`, but only until `_live` is tidied.
+            if runs.is_current(published, before, job):
+                stored.append(compare.with_digests(tables, tables.warehouse.ref(tables.daily)))
+            found = compare.differences(candidate, stored, KINDS)
+            problems = list(records.problems(job, day, sources, candidate.counts["raw"]))
+            if not problems and (lost := lost_messages(job, candidate, sources, published)):
+                problems.append(losses.shrank(lost, job.target.command(f"replay --date {day} --force"), True).finding)
+            if not any(found[kind] for kind in KINDS):
+                problems += _view_problems(job, candidate)
     arriving = job.archive.sources(day).fingerprint != before.fingerprint
     return Audit(date=day, **candidate.counts, **found, problems=problems, still_arriving=arriving)
+
+
+@contextmanager
+def _staged(job: Job, day: date, runner: Runner, preview: refiling.Preview) -> Iterator[tuple[Sources, Staged]]:
+    for _ in range(ATTEMPTS):
+        sources = preview.sources(day)
+        with runner.staged(job, {day: sources.objects}) as staged:
+            if not (staged[day].moved or staged[day].misfiled):
+                yield sources, staged[day]
+                return
+            preview.refile_misfiled(staged[day].misfiled)
+    raise DoesNotAddUp(f"The events of {day} keep moving. Let other commands end, check any transform, and try again.")
 
 
 def _view_problems(job: Job, candidate: Candidate) -> list[str]:

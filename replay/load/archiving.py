@@ -16,10 +16,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import messages
-from headrace.archive import layout
+from headrace.archive import filings, layout
 from headrace.archive.loads import LoadRecord
 from headrace.archive.objects import Archived
 from headrace.decode import Decoder, reason_group
+from headrace.decode.decoder import Placed
 from headrace.errors import Conflict, UsageError
 from headrace.identity import short_hash
 from headrace.job import Job
@@ -67,15 +68,17 @@ def archive_rows(job: Job, delivery: Delivery, run_name: str, replacing: bool) -
                 record = record or _begin(job, delivery, reading, run_name)
                 times = pa.repeat(pa.scalar(record.loaded_at, messages.TIMESTAMP), len(batch))
                 batch = pa.table([*batch.columns, times], schema=messages.SCHEMA)
-                days, dated = job.decoder.days(batch, record.day)
+                placed = job.decoder.place(batch, record.day)
                 if writes:
                     writes[-1].result()
                 if writing:
-                    chosen = _on_day(only_day, batch, days, dated)
+                    filed = filings.of_records(placed.parents, placed.days, placed.dated)
+                    if only_day:
+                        filed = filed.where(pc.equal(filed.days, only_day).to_numpy(zero_copy_only=False))
                     part = f"{way_of_reading}_{load.rows:012}"
-                    writes.append(writer.submit(archive.write, *chosen, load.load_id, part))
+                    writes.append(writer.submit(archive.write, batch, *filed, origin=load.load_id, part=part))
                 load.undated_day = record.day
-                _count(load, job.decoder, batch, days, dated)
+                _count(load, job.decoder, batch, placed)
     except UsageError:
         for write in [] if reading.known else writes:
             archive.remove(write.result())
@@ -106,21 +109,13 @@ def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: st
     return record
 
 
-def _on_day(
-    day: date | None, batch: pa.Table, days: pa.Array, dated: np.ndarray
-) -> tuple[pa.Table, pa.Array, np.ndarray]:
-    if day is None:
-        return batch, days, dated
-    wanted = pc.equal(days, day).to_numpy(zero_copy_only=False)
-    return batch.filter(wanted), days.filter(wanted), dated[wanted]
-
-
-def _count(load: Load, decoder: Decoder, batch: pa.Table, days: pa.Array, dated: np.ndarray) -> None:
+def _count(load: Load, decoder: Decoder, batch: pa.Table, placed: Placed) -> None:
     load.rows += len(batch)
-    load.days |= set(days.filter(dated).unique().to_pylist())
-    if load.undated < REASONS_READ and not dated.all():
-        examples = batch.take(np.flatnonzero(~dated)[: REASONS_READ - load.undated])
+    load.days |= set(placed.days.filter(placed.dated).unique().to_pylist())
+    if load.undated < REASONS_READ and not placed.dated.all():
+        examples = batch.take(np.unique(placed.parents[~placed.dated][: REASONS_READ - load.undated]))
         firsts = {reason_group(reason): reason for reason in load.undated_reasons}
-        for reason in decoder.decode(examples).reasons.to_pylist():
-            load.undated_reasons[firsts.setdefault(reason_group(reason), reason)] += 1
-    load.undated += int((~dated).sum())
+        for decoded in map(decoder.decode, decoder.batches(examples)):
+            for reason in decoded.reasons.filter(~decoded.dated).to_pylist():
+                load.undated_reasons[firsts.setdefault(reason_group(reason), reason)] += 1
+    load.undated += int((~placed.dated).sum())

@@ -9,14 +9,25 @@ from datetime import date
 
 from headrace import files
 from headrace.archive.catalog import Catalog
+from headrace.decode.decoder import inputs_of
 from headrace.errors import Conflict, UsageError
 from headrace.replay import refiling, runs
 from headrace.replay.load.archiving import Load, archive_rows
 from headrace.replay.load.delivery import Delivery, receive
 from headrace.replay.rebuild.days import Rebuild, superseded
 from headrace.replay.runs import Run
+from headrace.spec import Spec
 
 log = logging.getLogger(__name__)
+
+
+def refuse_unloadable(spec: Spec) -> None:
+    for name in (other for each in (*spec.key, spec.time) if each for other in inputs_of(spec, each)):
+        if spec.columns[name].attribute or spec.columns[name].meta:
+            raise UsageError(
+                f"The spec's key or time needs the column {name}, which comes from a Pub/Sub message, and a loaded "
+                "row has none. Send the file with `headrace publish`, and its --attribute if need be."
+            )
 
 
 @dataclass

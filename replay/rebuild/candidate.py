@@ -10,6 +10,7 @@ import pyarrow as pa
 from headrace import schema, stand_ins
 from headrace.decode import reason_group
 from headrace.errors import Conflict
+from headrace.messages import RECORD_SUFFIX
 from headrace.replay.runs import Run
 from headrace.replay.stage.steps import Staged
 from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, SCRATCH, Tables, listed
@@ -100,6 +101,14 @@ class Candidate:
         losers = f"""(SELECT DISTINCT event_date, _message_id AS message_id, _publish_time AS publish_time
             FROM {rivals} AS _rival WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner
               WHERE _winner._message_id = _rival._message_id AND _winner._publish_time = _rival._publish_time))"""
+        self._elsewhere = self._records_elsewhere(staged)
+        if self._elsewhere:
+            losers = f"({losers} UNION ALL {self._elsewhere})"
+            self.messages = (
+                f"({self.messages} UNION ALL (SELECT message_id, publish_time FROM {self._elsewhere} AS _e))"
+            )
+        if tables.spec.message.split:
+            losers = f"({losers} UNION ALL {self._vanished_records()})"
         self._replacements[tables.duplicates] = losers, DUPLICATES_SCHEMA.names
         self._replacements[tables.daily] = self.rows, names
         self._replacements[tables.rejected] = self.rejected, REJECTED_SCHEMA.names
@@ -117,6 +126,32 @@ class Candidate:
             "rejected": found["rejected"],
             "filtered": found["filtered"],
         }
+
+    def _records_elsewhere(self, staged: Staged) -> str | None:
+        """A subquery of the records in the day's messages that only other days own, if there are any."""
+        if not staged.uris["elsewhere"]:
+            return None
+        source = self._staged("elsewhere", DUPLICATES_SCHEMA, staged.uris["elsewhere"])
+        return f"(SELECT DISTINCT * FROM {source} AS _record WHERE {absent_from(self.messages)})"
+
+    def _vanished_records(self) -> str:
+        """A subquery of the streamed rows whose message the day has, but which it no longer splits into that record."""
+        live = self._warehouse.ref(self.tables.live)
+        return f"""(SELECT DISTINCT * FROM (
+            SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {live}
+            WHERE event_date = DATE '{self.day}' AND _epoch = '{self.tables.epoch}') AS _record
+            WHERE {absent_from(self.messages)}
+              AND NOT {absent_from(self.messages, by_message=True)})"""
+
+    def lost_rows_to_other_days(self) -> bool:
+        """Whether any row that readers see on this day has been refiled under another."""
+        if not self._elsewhere:
+            return False
+        shown = self.tables.current(["event_date", "_message_id", "_publish_time"])
+        sql = f"""SELECT 1 AS found FROM ({shown}) AS _row JOIN {self._elsewhere} AS _record
+            ON _record.message_id = _row._message_id AND _record.publish_time = _row._publish_time
+            WHERE _row.event_date = @day LIMIT 1"""
+        return len(self._warehouse.query(sql, {"day": self.day})) > 0
 
     def reasons(self) -> dict[str, int]:
         return rejection_reasons(self._warehouse, self.rejected) if self.counts["rejected"] else {}
@@ -168,6 +203,18 @@ class Candidate:
         self._warehouse.save(name, f"SELECT * FROM {self.rows} AS _row")
         self._warehouse.save(f"{name}_rejected", f"SELECT * FROM {self.rejected} AS _message")
         return name
+
+
+def absent_from(source: str, by_message: bool = False) -> str:
+    """A condition that `source` does not have `_record`. With `by_message`, any record of its message will do."""
+    theirs, ours = (
+        f"REGEXP_REPLACE({alias}.message_id, '{RECORD_SUFFIX}', '')" if by_message else f"{alias}.message_id"
+        for alias in ("_other", "_record")
+    )
+    return (
+        f"NOT EXISTS (SELECT 1 FROM {source} AS _other "
+        f"WHERE {theirs} = {ours} AND _other.publish_time = _record.publish_time)"
+    )
 
 
 _CURRENT_RUN = "event_date = @event_date AND epoch = @epoch AND is_current"

@@ -34,7 +34,8 @@ def run_checks(candidate: Candidate, kept_by_day: Mapping[date, int], loaded: bo
             f"of {counts['raw']:,} messages, {counts['rejected']:,} are rejected and {counts['filtered']:,} filtered"
         )
         if rows := visible_rows(candidate.tables, candidate.day):
-            yield rows_lost(rows, cause)
+            if not candidate.lost_rows_to_other_days():
+                yield rows_lost(rows, cause)
         elif loaded and counts["rejected"]:
             yield Finding("nothing_kept", False, cause)
     if spec.checks.max_rejected is not None and counts["raw"]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import partial
 
@@ -13,6 +13,7 @@ from headrace.replay import runs
 from headrace.replay.rebuild import compare
 from headrace.replay.rebuild.candidate import Candidate, commit
 from headrace.replay.rebuild.judging import Consent, StagedDay, failure, judged
+from headrace.replay.refiling import InPlace, Preview
 from headrace.replay.runs import Run
 from headrace.replay.stage.runner import Runner
 from headrace.spec import zones
@@ -34,18 +35,18 @@ class Rebuild:
     #: Every day's run id starts with this.
     name: str = field(default_factory=timed_name)
 
-    def publish(self, days: Sequence[date], spare_today: bool = False) -> Iterator[Run]:
+    def publish(self, days: Sequence[date], spare_today: bool = False, follow: bool = False) -> Iterator[Run]:
         """Publish each day whose checks pass, and hold the others.
 
         With `spare_today`, today stays pending, and is left out, while it fails only on a volume that it has not had
-        the time to reach.
+        the time to reach. With `follow`, the days that records move to are rebuilt too; without, they become pending.
         """
-        ended = self._each(days, self._filed, partial(self._publish_or_hold, spare_today), {})
+        ended = self._each(days, InPlace(self.job), partial(self._publish_or_hold, spare_today), {}, follow)
         return (run for run in ended if run.status != "planned")
 
-    def show(self, days: Sequence[date], sources: Callable[[date], Sources]) -> Iterator[Run]:
+    def show(self, days: Sequence[date], archive: Preview, follow: bool) -> Iterator[Run]:
         """Work out what publishing would change, and change nothing."""
-        return self._each(days, sources, self._show, {})
+        return self._each(days, archive, self._show, {}, follow)
 
     def new_run(self, day: date, sources: Sources, started: datetime) -> Run:
         return Run(
@@ -59,16 +60,13 @@ class Rebuild:
             objects=len(sources.every_object),
         )
 
-    def _filed(self, day: date) -> Sources:
-        """What still waits to be refiled is left for a later run, and keeps the day pending."""
-        return replace(self.job.archive.sources(day), to_refile=())
-
     def _each(
         self,
         days: Sequence[date],
-        sources_of: Callable[[date], Sources],
+        archive: InPlace | Preview,
         outcome: Outcome,
         kept_so_far: Mapping[date, int],
+        follow: bool = False,
         attempt: int = 1,
     ) -> Iterator[Run]:
         """The days go in order, since a day's volume is checked against that of the day before."""
@@ -77,8 +75,14 @@ class Rebuild:
         published, held = runs.published(self.job.tables), runs.held(self.job.tables)
         kept = {**kept_so_far, **{day: run.counts["kept"] for day, run in published.items()}}
         started = datetime.now(UTC)
-        listed = {day: sources_of(day) for day in days}
+        listed = {day: archive.sources(day) for day in days}
         with self.runner.staged(self.job, {day: sources.objects for day, sources in listed.items()}) as staged:
+            if misfiled := [item for each in staged.values() for item in each.misfiled]:
+                self._refuse_endless_refiling(attempt)
+                gained = archive.refile_misfiled(misfiled)
+                more = sorted({*days, *(gained if follow else ())})
+                yield from self._each(more, archive, outcome, kept, follow, attempt + 1)
+                return
             for day, sources in listed.items():
                 run = self.new_run(day, sources, started)
                 known = StagedDay(sources, staged[day], published.get(day), held.get(day))
@@ -87,15 +91,22 @@ class Rebuild:
                         outcome(run, candidate, known.published)
                 except Conflict:
                     self._allow_another_attempt(day, attempt)
-                    [run] = self._each([day], sources_of, outcome, kept, attempt + 1)
+                    [run] = self._each([day], archive, outcome, kept, attempt=attempt + 1)
                 if not run.holds(self.consent.force):
                     kept[day] = run.counts["kept"]
                 yield run
 
+    def _refuse_endless_refiling(self, attempt: int) -> None:
+        if attempt >= ATTEMPTS:
+            raise HeadraceError(
+                "Events keep moving to other days. The transform must give the same answer each time: headrace check"
+            )
+        log.info("Some events belong to other days under this spec; refiling them.")
+
     def _allow_another_attempt(self, day: date, attempt: int) -> None:
         if not self.job.suffix and self.job.superseded():
             raise superseded()
-        if attempt == ATTEMPTS:
+        if attempt >= ATTEMPTS:
             raise HeadraceError(
                 f"Other runs changed {day} first, {ATTEMPTS} times over. Run this when they have ended."
             )

@@ -98,7 +98,8 @@ def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: R
         candidate.day,
         streamed_since=published.started_at if published else None,
         # Under another time rule, a message that was rejected for having no time may have moved to its own day.
-        rejected=published is not None and published.time_rule == job.plan.time_rule,
+        only_kept=published is None or published.time_rule != job.plan.time_rule,
+        by_message=bool(job.spec.message.split),
     ).get(candidate.day)
     if missing is None:
         return 0

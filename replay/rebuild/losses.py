@@ -11,6 +11,7 @@ from datetime import date, datetime
 from headrace.archive.epoch import Archive
 from headrace.archive.loads import LoadRecord, Loads
 from headrace.archive.sources import Sources
+from headrace.replay.rebuild.candidate import absent_from
 from headrace.replay.runs import Finding, Run
 from headrace.tables import Tables
 from headrace.target import Target
@@ -88,11 +89,11 @@ class Missing:
     streamed: int
 
 
-def recorded_messages(tables: Tables, rejected: bool = True) -> str:
+def recorded_messages(tables: Tables, only_kept: bool = False) -> str:
     """A subquery of the messages that the published runs saw: `event_date`, `message_id` and `publish_time`."""
     ref = tables.warehouse.ref
     kept = f"SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {ref(tables.daily)}"
-    others = [tables.duplicates, *([tables.rejected] if rejected else [])]
+    others = [] if only_kept else [tables.duplicates, tables.rejected]
     rest = "".join(f" UNION ALL SELECT event_date, message_id, publish_time FROM {ref(table)}" for table in others)
     return f"({kept}{rest})"
 
@@ -103,7 +104,8 @@ def missing_messages(
     dropped: Collection[LoadRecord],
     day: date | None = None,
     streamed_since: datetime | None = None,
-    rejected: bool = True,
+    only_kept: bool = False,
+    by_message: bool = True,
 ) -> dict[date, Missing]:
     """Look for each message that the tables know of in `archived`, a subquery with `message_id` and `publish_time`.
 
@@ -115,13 +117,11 @@ def missing_messages(
     found = tables.warehouse.query(
         f"""SELECT event_date, COUNTIF(published) AS published, COUNTIF(NOT published) AS streamed FROM (
               SELECT event_date, LOGICAL_OR(in_a_run) AS published FROM (
-                SELECT *, TRUE AS in_a_run FROM {recorded_messages(tables, rejected)} AS _recorded
+                SELECT *, TRUE AS in_a_run FROM {recorded_messages(tables, only_kept)} AS _recorded
                 UNION ALL SELECT event_date, _message_id, _publish_time, FALSE FROM {tables.warehouse.ref(tables.live)}
                 WHERE _epoch = @epoch{recently}
-              ) AS _known
-              WHERE {"".join(f"{condition} AND " for condition in conditions)}NOT EXISTS (
-                SELECT 1 FROM {archived} AS _archived
-                WHERE _archived.message_id = _known.message_id AND _archived.publish_time = _known.publish_time)
+              ) AS _record
+              WHERE {" AND ".join([*conditions, absent_from(archived, by_message)])}
               GROUP BY event_date, message_id, publish_time
             ) AS _missing GROUP BY event_date""",
         {"epoch": tables.epoch},

@@ -23,7 +23,7 @@ class Runner:
             if bundles := steps.bundles(days):
                 run = _on_dataflow if self.dataflow else workers.stage
                 run(job.shared_through(scratch), bundles, scratch.folder, self.beam_options)
-            yield steps.collect(scratch)
+            yield steps.collect(scratch, bundles)
 
 
 def _on_dataflow(job: Job, bundles: list[steps.Bundle], folder: str, beam_options: Sequence[str]) -> None:

@@ -17,20 +17,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from headrace import schema
-from headrace.archive import objects
+from headrace.archive import filings, objects
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.scratch import Scratch
 from headrace.errors import ServiceError
 from headrace.job import Job
 from headrace.replay.runs import Finding
-from headrace.tables import REJECTED_SCHEMA
+from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA
 
 #: The compressed size of a bundle, which is about 200,000 ordinary events.
 BUNDLE_BYTES = 8_000_000
-PREVIEW_BYTES = 1_000
 
-#: The kinds of note. All but MOVED are also the name of the check that the day then fails.
-DAMAGED, MISFILED, FAILED, MOVED = "damaged_archive", "misfiled", "build_failed", "moved"
+#: The kinds of note. The first two are also the name of the check that the day then fails.
+DAMAGED, FAILED, MISFILED, MOVED = "damaged_archive", "build_failed", "misfiled", "moved"
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,11 @@ class Bundle:
 
 @dataclass(frozen=True)
 class Piece:
-    """What passes between steps. Its `kind` is `streamed` or `loaded` for messages, then `rows` or `turned_away`."""
+    """What passes between the steps.
+
+    Its `kind` is `streamed` or `loaded` for messages. After decoding it is `rows`, `turned_away`, or `elsewhere` for
+    the records of those messages that other days own.
+    """
 
     day: date
     name: str
@@ -56,11 +59,13 @@ class Piece:
 class Staged:
     """What the job left for one day."""
 
-    uris: dict[str, list[str]] = field(default_factory=lambda: {"rows": [], "turned_away": []})
+    uris: dict[str, list[str]] = field(default_factory=lambda: {"rows": [], "turned_away": [], "elsewhere": []})
     #: Why the day cannot be built.
     faults: list[Finding] = field(default_factory=list)
     #: Whether an object was merged or refiled between the listing and the reading.
     moved: bool = False
+    #: Among these objects are records that the plan puts on another day.
+    misfiled: set[Archived] = field(default_factory=set)
 
 
 def bundles(days: Mapping[date, Sequence[Archived]]) -> list[Bundle]:
@@ -86,23 +91,27 @@ def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
     with _noting_faults(job, folder, piece.name):
         # With no time of its own, a streamed event belongs to its arrival day, and a loaded one to its load's day.
         decoded = job.decoder.decode(piece.table, None if piece.kind == "streamed" else piece.day)
-        if pc.any(pc.not_equal(decoded.rows["event_date"], piece.day)).as_py():
+        owned = filings.owned(piece.table, decoded.parents)
+        if (owned & decoded.settled & pc.not_equal(decoded.days, piece.day).to_numpy(zero_copy_only=False)).any():
             raise _Misfiled
-        if len(decoded.rows):
-            yield replace(piece, kind="rows", table=decoded.rows)
         away = decoded.rejected | decoded.filtered
-        if away.any():
-            messages, filtered = piece.table.filter(away), decoded.filtered[away]
-            starts = pc.binary_slice(pc.if_else(filtered, None, messages["data"]), 0, PREVIEW_BYTES).to_pylist()
+        if len(rows := decoded.rows if owned.all() else decoded.rows.filter(owned[~away])):
+            yield replace(piece, kind="rows", table=rows)
+        if (away := away & owned).any():
+            records = decoded.records.filter(away)
             columns = [
-                pa.repeat(piece.day, len(messages)),
-                messages["message_id"],
-                messages["publish_time"],
-                np.where(filtered, "filtered", "rejected"),
+                pa.repeat(piece.day, len(records)),
+                records["message_id"],
+                records["publish_time"],
+                np.where(decoded.filtered[away], "filtered", "rejected"),
                 decoded.reasons.filter(away),
-                [None if start is None else start.decode(errors="replace") for start in starts],
+                [None if start is None else start.decode(errors="replace") for start in records["preview"].to_pylist()],
             ]
             yield replace(piece, kind="turned_away", table=pa.table(columns, schema=REJECTED_SCHEMA))
+        if not owned.all():
+            records = decoded.records.filter(~owned)
+            columns = [pa.repeat(piece.day, len(records)), records["message_id"], records["publish_time"]]
+            yield replace(piece, kind="elsewhere", table=pa.table(columns, schema=DUPLICATES_SCHEMA))
 
 
 def write(piece: Piece, job: Job, folder: str) -> None:
@@ -131,21 +140,22 @@ def _noting_faults(job: Job, folder: str, name: str) -> Iterator[None]:
     except Damaged as damage:
         kind, text = DAMAGED, str(damage)
     except _Misfiled:
-        kind = MISFILED
-        text = f"some of its events belong to another day under this spec. Refile: {job.target.command('replay --all')}"
+        kind, text = MISFILED, ""
     except Exception as error:
         kind = FAILED
         text = f"its messages could not be decoded ({error!r:.300}). Unless memory ran out, please report this bug."
     Scratch(job.archive.store, folder).write(f"{name}.{kind}.txt", text.encode())
 
 
-def collect(scratch: Scratch) -> dict[date, Staged]:
+def collect(scratch: Scratch, bundles: Sequence[Bundle]) -> dict[date, Staged]:
     found: dict[date, Staged] = defaultdict(Staged)
     for name in (name for name in scratch.names() if name.endswith((".parquet", ".txt"))):
-        day, _, kind, _ = name.split(".")
+        day, number, kind, _ = name.split(".")
         staged = found[date.fromisoformat(day)]
         if kind in staged.uris:
             staged.uris[kind].append(scratch.uri(name))
+        elif kind == MISFILED:
+            staged.misfiled.update(bundles[int(number.partition("-")[0])].objects)
         elif kind == MOVED:
             staged.moved = True
         elif (fault := Finding(kind, False, scratch.read(name).decode(), forceable=False)) not in staged.faults:

@@ -23,7 +23,7 @@ def unnamed_fields(job: Job, archived: Mapping[date, Sources]) -> list[str]:
         with suppress(Damaged, FileNotFoundError):
             for batch in job.archive.read([item]):
                 latest = batch
-            parseable, _ = screen(latest[-MESSAGES_PER_OBJECT:])
+            parseable, _ = screen(next(job.decoder.records(latest[-MESSAGES_PER_OBJECT:]))[-MESSAGES_PER_OBJECT:])
             found |= dict.fromkeys(islice(sample.unnamed_fields(parseable, job.spec.columns), NAMES_SHOWN))
     return list(found)[:NAMES_SHOWN]
 

@@ -70,9 +70,8 @@ def test_audit_sees_an_event_that_was_left_under_its_old_day(project, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(identity, "changes", lambda *_: [])
         p.pipeline.up()
-    assert "replay --all" in p.call("audit", "--date", "2024-03-01", status=3).stderr
-    assert p.call("replay", "--pending", status=3).value[0]["failed_checks"] == ["misfiled"]
-    p.call("replay", "--all")
+    assert p.call("audit", "--date", "2024-03-01", status=3).value["extra"] == 1
+    p.call("replay", "--pending")
     assert p.query("SELECT event_date FROM sales") == [{"event_date": "2024-06-01"}]
 
 

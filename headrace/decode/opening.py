@@ -1,0 +1,195 @@
+"""Opening messages into records: decompress, read the format, split, and then run the user's transform on each.
+
+A table of records has the columns of a table of messages, with each record's JSON as `data`, and also:
+
+- `parent`: the row of its message.
+- `envelope`: the fields beside its list that columns read, as a JSON object.
+- `content`: its JSON before the transform, which identifies it when the spec has no key. For a message that cannot
+  be opened, it is the start of the message's bytes.
+- `verdict`: the reason, if it is already known to be rejected or filtered.
+"""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from headrace import limits, messages
+from headrace.decode import paths
+from headrace.decode.screening import screen
+from headrace.decode.sizes import Estimator
+from headrace.decode.splitting import Text, Unopenable, split
+from headrace.decode.transform import Transform
+from headrace.formats import codec_for
+from headrace.spec import Spec
+
+NO_RECORDS = "filtered: the message holds no records"
+LEFT_OUT = "filtered by the transform"
+#: These verdicts filter a record. Any other rejects it.
+FILTERS = (NO_RECORDS, LEFT_OUT)
+
+GZIP_START, ZSTD_START = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
+#: `load` gives its rows ids of this form, and no broker does. Such a row is JSON whatever the spec's format.
+_LOADED = re.compile(r"[0-9a-f]{16}:\d+")
+#: Before a binary message is read, its JSON is taken to be this many times its size.
+_BINARY_GROWTH = 10
+
+
+@dataclass
+class _Opened:
+    """The records of the messages that have been opened so far. All lists but `texts` have an entry for a message."""
+
+    first: int
+    texts: list[Text] = field(default_factory=list)
+    counts: list[int] = field(default_factory=list)
+    envelopes: list[bytes] = field(default_factory=list)
+    verdicts: list[str | None] = field(default_factory=list)
+    size: int = 0
+
+
+class Opener:
+    def __init__(self, spec: Spec, files: Mapping[str, bytes], estimator: Estimator) -> None:
+        self._message, self._estimator = spec.message, estimator
+        self._codec = codec_for(spec, files)
+        self._transform = Transform(spec.transform, files) if spec.transform else None
+        self._reads_attributes = any(column.attribute or column.meta for column in spec.columns.values())
+        self._envelope_fields = {
+            str(step).casefold()
+            for column in spec.columns.values()
+            for path in column.envelope
+            for step, _ in paths.first_steps(path)
+        }
+
+    def sizes(self, batch: pa.Table) -> np.ndarray:
+        """An estimate of the bytes that each message's rows take. A compressed message is decompressed to find out."""
+        if not (self._message.compression or self._message.split or self._codec):
+            return self._estimator.sizes(batch)
+        return np.fromiter(map(self._size, batch["data"].to_pylist()), np.int64, len(batch))
+
+    def _size(self, body: bytes) -> int:
+        try:
+            body = self._decompressed(body)
+        except Unopenable:
+            return len(body)
+        if self._codec:
+            return self._estimator.size_of(len(body) * _BINARY_GROWTH, len(body) // 16, bool(self._message.split))
+        return self._estimator.size_of(len(body), body.count(b"{"), bool(self._message.split))
+
+    def open(self, batch: pa.Table) -> Iterator[pa.Table]:
+        """The records in order, in tables of a bounded size. Each message has at least one, and all in one table."""
+        opened = _Opened(0)
+        columns = (batch[name].to_pylist() for name in ("data", "attributes", "message_id"))
+        for row, (body, attributes, message_id) in enumerate(zip(*columns, strict=True)):
+            try:
+                texts, envelope, size = self._records(body, attributes, message_id)
+                verdict = None if texts else NO_RECORDS
+            except Unopenable as reason:
+                texts, envelope, size, verdict = [], b"{}", 0, str(reason)
+            opened.texts += texts or [b"{}"]
+            opened.counts.append(len(texts) or 1)
+            opened.envelopes.append(envelope)
+            opened.verdicts.append(verdict)
+            opened.size += size
+            if opened.size >= messages.BATCH_BYTES or len(opened.texts) >= messages.BATCH_MESSAGES:
+                yield self._table(batch, opened)
+                opened = _Opened(row + 1)
+        if opened.counts or not len(batch):
+            yield self._table(batch, opened)
+
+    def _records(self, body: bytes, attributes: str | None, message_id: str) -> tuple[Sequence[Text], bytes, int]:
+        """One message's records and envelope, and the bytes that they take in a table of records."""
+        if attributes and messages.PROBLEM_ATTRIBUTE in attributes:
+            return [body], b"{}", len(body)  # The file reader could not make an object of it, and screening says why.
+        text = self._decompressed(body)
+        if self._codec and not _LOADED.fullmatch(message_id):
+            [result] = self._codec.to_json([text], [attributes])
+            if isinstance(result, str):
+                raise Unopenable(result)
+            text = result
+        if not self._message.split or text.startswith((GZIP_START, ZSTD_START)):
+            return [text or (b"{}" if self._reads_attributes else b"")], b"{}", len(text)
+        texts, envelope = split(text, self._message.split, self._envelope_fields)
+        repeated = len(envelope) + (len((attributes or "").encode()) if self._reads_attributes else 0)
+        if len(texts) * (repeated + self._estimator.row_bytes) > limits.MESSAGE_ROWS_BYTES:
+            raise Unopenable(f"its records would make over {limits.MESSAGE_ROWS_BYTES:,} bytes of rows")
+        return texts, envelope, len(text) + len(texts) * repeated
+
+    def _decompressed(self, body: bytes) -> bytes:
+        kind = self._message.compression
+        if not (kind and body.startswith(GZIP_START if kind == "gzip" else ZSTD_START)):
+            return body
+        try:
+            reader = gzip.open(io.BytesIO(body)) if kind == "gzip" else pa.input_stream(pa.py_buffer(body), kind)  # noqa: SIM115
+            pieces, size = [], 0
+            # Asking for the whole limit at once would allocate that much for every message.
+            while size <= limits.OPENED_BYTES and (piece := reader.read(max(size, 65_536) // 2)):
+                pieces.append(piece)
+                size += len(piece)
+        except (OSError, EOFError, zlib.error, pa.ArrowException):
+            raise Unopenable(f"truncated or damaged {kind}") from None
+        if size > limits.OPENED_BYTES:
+            raise Unopenable(f"over the limit of {limits.OPENED_BYTES:,} bytes once decompressed")
+        return b"".join(pieces)
+
+    def _table(self, batch: pa.Table, opened: _Opened) -> pa.Table:
+        counts = np.array(opened.counts, np.int64)
+        own = np.repeat(np.arange(len(counts)), counts)
+        some = batch.slice(opened.first, len(counts))
+        ids, attributes = some["message_id"].take(own), some["attributes"]
+        if self._message.split:
+            ids = messages.record_ids(ids, np.arange(len(own)) - (counts.cumsum() - counts)[own])
+        if not self._reads_attributes:  # They are then needed only for the file reader's problem.
+            attributes = pc.if_else(pc.match_substring(attributes, messages.PROBLEM_ATTRIBUTE), attributes, None)
+        data, verdicts = _packed(opened.texts), pa.array(opened.verdicts, pa.string()).take(own)
+        starts = pc.binary_slice(
+            pc.if_else(pa.array(opened.verdicts, pa.string()).is_null(), None, some["data"]), 0, 1_000
+        )
+        records = pa.table(
+            {
+                "data": data,
+                "attributes": attributes.take(own),
+                "message_id": ids,
+                "publish_time": some["publish_time"].take(own),
+                "parent": opened.first + own,
+                "envelope": pa.array(opened.envelopes, pa.binary()).take(own),
+                "content": pc.if_else(verdicts.is_null(), data, starts.take(own).combine_chunks()),
+                "verdict": verdicts,
+            }
+        )
+        return _transformed(records, self._transform) if self._transform else records
+
+
+def _packed(texts: list[Text]) -> pa.Array:
+    ends = np.concatenate([[0], np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()]).astype(np.int32)
+    return pa.Array.from_buffers(pa.binary(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(b"".join(texts))])
+
+
+def _transformed(records: pa.Table, transform: Transform) -> pa.Table:
+    """A record that the transform filters or fails on stays as it was, so that it is counted on its own day."""
+    data, verdicts, unfit = records["data"].to_pylist(), records["verdict"].to_pylist(), screen(records)[1]
+    for row, record in enumerate(data):
+        if verdicts[row] is None and row not in unfit:
+            result = transform(record)
+            if isinstance(result, bytes):
+                data[row] = result
+            else:
+                verdicts[row] = result or LEFT_OUT
+    return _with(records, data=pa.array(data, pa.binary()), verdict=pa.array(verdicts, pa.string()))
+
+
+def refusing(records: pa.Table, parents: np.ndarray, reason: str) -> pa.Table:
+    """The same records, except that each of these messages is one rejected record with no content."""
+    parent = records["parent"].to_numpy()
+    refused = np.isin(parent, parents)
+    data, verdict = pc.if_else(refused, b"{}", records["data"]), pc.if_else(refused, reason, records["verdict"])
+    return _with(records, data=data, verdict=verdict).filter(~refused | (np.diff(parent, prepend=-1) > 0))
+
+
+def _with(table: pa.Table, **columns: pa.Array) -> pa.Table:
+    return pa.table({name: columns.get(name, table[name]) for name in table.column_names})

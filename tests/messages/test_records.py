@@ -1,0 +1,121 @@
+"""The promises for records: a message across midnight, its one dead letter, and edits that move records."""
+
+import gzip
+import json
+
+from headrace.replay.stage import workers
+from tests.replay.helpers import archive_objects, ids, summary
+
+SPEC = """
+name: sales
+message: {compression: gzip, split: batch}
+transform: clean.py:clean
+key: [id]
+time: sold_at
+columns:
+  id: STRING
+  sold_at: TIMESTAMP
+  amount: INT64
+  till: {type: STRING, envelope: till}
+rules:
+  is positive: amount > 0
+"""
+UNCHANGED = "def clean(event): return event"
+FIRST, SECOND = "2024-03-01", "2024-03-02"
+
+
+def sale(id, day, amount=1):
+    return {"id": id, "sold_at": f"{day}T10:00:00Z", "amount": amount}
+
+
+def batch(*sales):
+    return gzip.compress(json.dumps({"till": "t1", "batch": sales}).encode())
+
+
+def started(project, *messages, spec=SPEC):
+    p = project(spec, up=False)
+    p.write("clean.py", UNCHANGED)
+    p.up()
+    p.publish(messages)
+    return p
+
+
+def days(p):
+    return [(row["id"], row["event_date"]) for row in p.query("SELECT id, event_date FROM sales ORDER BY id")]
+
+
+def test_a_batch_across_midnight_counts_each_record_once_and_has_one_dead_letter(project):
+    sent = batch(sale("a", FIRST), sale("b", SECOND, -1), sale("a", FIRST, 2), sale("c", SECOND), sale("d", FIRST, -2))
+    p = started(project, sent)
+    assert vars(p.pipeline.consume(until_idle=True)) == {
+        **{"received": 5, "written": 2, "duplicates": 1, "rejected": 2, "filtered": 0, "retries": 0}
+    }
+    assert [(each.reason, each.data) for each in p.pipeline.dead_letters()] == [("is positive (record 2 of 5)", sent)]
+    streamed = p.query("SELECT * FROM sales ORDER BY id")
+    assert [(row["id"], row["amount"], row["till"]) for row in streamed] == [("a", 1, "t1"), ("c", 1, "t1")]
+    expected = [(FIRST, "published", 3, 1, 1, 1, 0), (SECOND, "published", 2, 1, 0, 1, 0)]
+    assert summary(p.call("replay", "--pending")) == expected
+    assert p.query("SELECT * FROM sales ORDER BY id") == streamed
+
+    p.write_spec(SPEC.replace("amount > 0", "amount > -2"))
+    p.pipeline.redrive()
+    p.pipeline.consume(until_idle=True)
+    assert days(p) == [("a", FIRST), ("b", SECOND), ("c", SECOND)]
+    assert summary(p.call("replay", "--pending")) == [expected[0], (SECOND, "published", 2, 2, 0, 0, 0)]
+    p.write_spec(SPEC + "timezone: Pacific/Kiritimati")
+    assert [run[2:] for run in summary(p.call("replay", "--all"))] == [(3, 1, 1, 1, 0), (2, 1, 0, 1, 0)]
+    assert days(p) == [("a", SECOND), ("c", "2024-03-03")]
+    assert p.pipeline.audit(SECOND).adds_up
+
+
+def test_an_edited_transform_moves_records_to_their_days_and_leaves_no_old_row(project):
+    p = started(project, batch(sale("a", FIRST), sale("b", SECOND)), batch(sale("c", SECOND)))
+    p.pipeline.consume(until_idle=True)
+    p.call("load", p.write("a.jsonl", [{"batch": [sale("d", SECOND), sale("e", "2024-03-05")]}]))
+    before, objects = days(p), archive_objects(p)
+
+    p.write("clean.py", f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('{SECOND}', '{FIRST}')}}")
+    plans = p.pipeline.replay(pending=True, dry_run=True)
+    assert [(day.kept, day.removed) for day in plans] == [(4, 0), (0, 3), (1, 0)]
+    assert (days(p), archive_objects(p)) == (before, objects)
+    assert [run[1:3] for run in summary(p.call("replay", "--pending"))] == [("published", n) for n in (4, 0, 1)]
+    assert days(p) == [("a", FIRST), ("b", FIRST), ("c", FIRST), ("d", FIRST), ("e", "2024-03-05")]
+    assert p.pipeline.replay(pending=True) == []
+
+    p.write("clean.py", UNCHANGED)
+    p.pipeline.replay(FIRST)
+    assert SECOND in map(str, p.pipeline.status().pending)
+    p.pipeline.replay(pending=True)
+    assert days(p) == before
+    assert all(p.pipeline.audit(day).adds_up for day in (FIRST, SECOND))
+
+    p.write("clean.py", "def clean(event): return {}")
+    assert {tuple(day.failed_checks) for day in p.pipeline.replay(pending=True)} == {("all_rows_lost",)}
+    assert days(p) == before
+
+
+def test_messages_that_could_not_be_opened_land_once_the_setting_is_added(project):
+    p = started(project, batch(sale("a", FIRST), sale("b", SECOND)), spec=SPEC.replace("compression: gzip, ", ""))
+    p.pipeline.consume(until_idle=True)
+    assert "message.compression: gzip" in p.pipeline.dead_letters()[0].reason
+    p.pipeline.replay(pending=True)
+    p.write_spec(SPEC)
+    assert [day.raw for day in p.pipeline.replay(pending=True)] == [1, 1, 0]
+    assert days(p) == [("a", FIRST), ("b", SECOND)]
+    p.write_spec(SPEC.replace("split: batch", "split: events"))
+    assert "message.split was batch" in p.call("replay", "--pending", status=2).stderr
+
+
+def test_a_worker_process_runs_the_transform_from_the_plan(project, monkeypatch):
+    p = started(project)
+    p.write("clean.py", "import os\ndef clean(event): return event | {'amount': os.getpid()}")
+    monkeypatch.setattr(workers, "BUNDLE_BYTES", 1)
+    monkeypatch.setattr(workers.os, "cpu_count", lambda: 2)
+    p.pipeline.load(p.write("a.jsonl", [{"batch": [sale("a", FIRST), sale("b", SECOND)]}]))
+    assert ids(p) == ["a", "b"]
+    assert p.query("SELECT COUNT(DISTINCT amount) AS processes FROM sales") == [{"processes": 2}]
+
+
+def test_load_refuses_a_key_that_comes_from_an_attribute(project):
+    p = project("name: sales\nkey: [id]\ncolumns: {id: {type: STRING, attribute: id}}", up=False)
+    assert "headrace publish" in p.call("load", "a.jsonl", status=2).stderr
