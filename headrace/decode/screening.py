@@ -1,7 +1,6 @@
 """Finds the messages that must not be parsed: too large, too deep, not UTF-8, or marked by the file reader."""
 
 import json
-import re
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,6 @@ from headrace.messages import PROBLEM_ATTRIBUTE
 NOT_UTF8 = "not valid UTF-8"
 TOO_DEEP = f"nested over the limit of {limits.MESSAGE_DEPTH} levels"
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 #: Brackets are counted in pieces of this size, which fit the processor's cache.
 _PIECE_BYTES = 120_000
 
@@ -65,7 +63,16 @@ def _too_deep(data: pa.Array, sizes: np.ndarray) -> list[int]:
 
 
 def without_strings(data: bytes) -> bytes:
-    return _STRING.sub(b"", data)
+    """JSON text with its strings cut out. It goes piece by piece, since a message can hold millions of them."""
+    codes = np.frombuffer(data.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
+    kept, inside = [], False
+    for start in range(0, len(codes), _PIECE_BYTES):
+        piece = codes[start : start + _PIECE_BYTES]
+        quotes = piece == ord('"')
+        quoted = np.logical_xor.accumulate(quotes) ^ inside
+        kept.append(piece[~(quoted | quotes)].tobytes())
+        inside = quoted[-1]
+    return b"".join(kept)
 
 
 def depth(data: bytes) -> int:

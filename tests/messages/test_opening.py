@@ -57,7 +57,9 @@ def test_without_a_key_only_the_attributes_that_columns_read_tell_messages_apart
     assert [keys.index(key) for key in keys] == [0, 0, 2, 3]
 
 
-@pytest.mark.parametrize(("kind", "pack"), [("gzip", gzip.compress), ("zstd", lambda data: pa.compress(data, "zstd", True))])
+@pytest.mark.parametrize(
+    ("kind", "pack"), [("gzip", gzip.compress), ("zstd", lambda data: pa.compress(data, "zstd", True))]
+)
 def test_a_compressed_message_reads_like_a_plain_one_and_a_damaged_one_is_rejected_alone(kind, pack):
     whole, long = pack(b'{"id": 1}'), pack(text({"id": 4, "pad": "x" * 300_000}))
     messages = [whole, {"id": 2}, whole[:-5], pack(b'{"id"') + pack(b": 3}"), long]
@@ -114,7 +116,11 @@ columns:
 def test_a_message_is_refused_if_it_would_be_archived_under_too_many_days():
     spec = "message: {split: true}\ntime: at\ncolumns: {at: {type: DATE, format: epoch_days}}"
     found = outcomes(spec, [[{"at": 1}], [{"at": day} for day in range(1_001)], [{"at": 2}]])
-    assert found == [{"at": "1970-01-02"}, "its records fall on too many days to file it under each", {"at": "1970-01-03"}]
+    assert found == [
+        {"at": "1970-01-02"},
+        "its records fall on too many days to file it under each",
+        {"at": "1970-01-03"},
+    ]
 
 
 def test_messages_that_open_to_gigabytes_or_millions_of_records_are_refused_under_a_cap():
