@@ -16,6 +16,10 @@ SCHEMA = pa.schema(
 #: Set by the file reader on a row it could not make an object of. Decode rejects the message with this as the reason.
 PROBLEM_ATTRIBUTE = "headrace_problem"
 
+#: Pub/Sub sets these on the messages of a topic that has a schema.
+ENCODING_ATTRIBUTE = "googclient_schemaencoding"
+REVISION_ATTRIBUTE = "googclient_schemarevisionid"
+
 BATCH_MESSAGES = 25_000
 BATCH_BYTES = 16_000_000
 

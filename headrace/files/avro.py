@@ -8,13 +8,12 @@ from typing import Any, BinaryIO
 from uuid import UUID
 
 import fastavro
-import numpy as np
 import pyarrow as pa
 
 from headrace.errors import UsageError
 from headrace.files import batching, blocks
 from headrace.files.declared import declare
-from headrace.files.spelling import exact_decimal, exact_float, time_text
+from headrace.files.spelling import exact_decimal, exact_float, exact_float32, time_text
 
 _UNITS = {"millis": "ms", "micros": "us", "nanos": "ns"}
 #: Arrow's type for each Avro type that has no parts, and for each logical type on the type that may carry it.
@@ -47,7 +46,7 @@ def read(stream: BinaryIO, name: str) -> Iterator[pa.Table]:
         stream.seek(0)
         file = fastavro.block_reader(stream)
         schema = json.loads(file.metadata["avro.schema"])
-        top = _arrow_type(schema, {})
+        top = arrow_type(schema, {})
         batches = batching.from_rows(batching.as_json(_records(file, schema, stream.tell(), size), name))
         yield from declare(batches, top if pa.types.is_struct(top) else [])
     except UsageError:
@@ -68,7 +67,7 @@ def _records(file: Iterable[Any], schema: Any, end: int, size: int) -> Iterator[
         raise ValueError("it ends inside a block")
 
 
-def _plain_type(schema: dict[str, Any]) -> pa.DataType | None:
+def plain_type(schema: dict[str, Any]) -> pa.DataType | None:
     """None for a type that has parts, and for the name of a type. Avro ignores a logical type that does not fit."""
     kind, logical = schema["type"], schema.get("logicalType")
     if logical == "decimal" and kind in ("bytes", "fixed"):
@@ -86,15 +85,14 @@ def _marked(schema: Any) -> Any:
     if "fields" in schema:
         marked["fields"] = [{"name": field["name"], "type": _marked(field["type"])} for field in schema["fields"]]
     if "logicalType" in schema or schema["type"] in ("float", "double"):
-        marked |= {"logicalType": _EXACT, "arrow_type": _plain_type(schema)}
+        marked |= {"logicalType": _EXACT, "arrow_type": plain_type(schema)}
     return marked
 
 
 def _spelled(value: Any, schema: Any, _reader_schema: Any) -> Any:
     kind = schema["arrow_type"]
     if pa.types.is_floating(kind):
-        # Going through the shortest text keeps a 32-bit 0.1 as 0.1.
-        return exact_float(float(str(np.float32(value))) if kind == pa.float32() else value)
+        return exact_float32(value) if kind == pa.float32() else exact_float(value)
     if pa.types.is_decimal(kind):
         return exact_decimal(Decimal(f"{int.from_bytes(value, signed=True)}e{-kind.scale}"))
     if pa.types.is_temporal(kind):
@@ -107,19 +105,19 @@ fastavro.read.LOGICAL_READERS.update(
 )
 
 
-def _arrow_type(schema: Any, named: dict[str, pa.DataType]) -> pa.DataType:
+def arrow_type(schema: Any, named: dict[str, pa.DataType]) -> pa.DataType:
     """A choice among several types is JSON, and so is a record's reference to itself."""
     if isinstance(schema, list):
-        choices = [kind for kind in (_arrow_type(choice, named) for choice in schema) if kind != pa.null()]
+        choices = [kind for kind in (arrow_type(choice, named) for choice in schema) if kind != pa.null()]
         return choices[0] if len(choices) == 1 else pa.json_()
     schema = {"type": schema} if isinstance(schema, str) else schema
     if "fields" in schema:
-        kind = pa.struct([(field["name"], _arrow_type(field["type"], named)) for field in schema["fields"]])
+        kind = pa.struct([(field["name"], arrow_type(field["type"], named)) for field in schema["fields"]])
     elif "items" in schema:
-        kind = pa.list_(_arrow_type(schema["items"], named))
+        kind = pa.list_(arrow_type(schema["items"], named))
     elif "values" in schema:
-        kind = pa.map_(pa.string(), _arrow_type(schema["values"], named))
-    elif (kind := _plain_type(schema)) is None:
+        kind = pa.map_(pa.string(), arrow_type(schema["values"], named))
+    elif (kind := plain_type(schema)) is None:
         kind = named.get(schema["type"].rpartition(".")[2], pa.json_())
     if "name" in schema:
         named[schema["name"].rpartition(".")[2]] = kind

@@ -17,6 +17,11 @@ def exact_float(number: float) -> float | str:
     return number if math.isfinite(number) else json.dumps(number)
 
 
+def exact_float32(number: float) -> float | str:
+    """Going through the shortest text keeps a 32-bit 0.1 as 0.1."""
+    return exact_float(float(str(np.float32(number))))
+
+
 def exact_decimal(number: Decimal) -> msgspec.Raw:
     return msgspec.Raw(f"{number:f}")
 

@@ -13,10 +13,17 @@ class Codec(Protocol):
         `attributes` holds each message's attributes as a JSON object, or None. No JSON is over limits.OPENED_BYTES.
         """
 
-    def from_json(self, event: bytes) -> tuple[bytes, dict[str, str]]:
-        """A JSON event as a message's body, and the attributes that must go with it. Raises UsageError."""
+    def from_json(self, event: bytes, attributes: Mapping[str, str] | None = None) -> tuple[bytes, dict[str, str]]:
+        """A JSON event as a message's body, and the attributes that must go with it. Raises UsageError.
+
+        The result includes the given attributes, which may choose the schema's revision and the encoding.
+        """
 
 
 def codec_for(spec: Spec, files: Mapping[str, bytes]) -> Codec | None:
     """None for JSON. `files` come from `read_files`. Raises UsageError for a schema that cannot be used."""
-    return None
+    if spec.message.format == "json":
+        return None
+    from headrace.formats.revisions import Revisions  # A JSON pipeline does not wait for the formats' libraries.
+
+    return Revisions(spec, files)

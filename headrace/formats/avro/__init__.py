@@ -1,0 +1,1 @@
+"""Avro messages: one bare record each, in the binary or the JSON encoding."""

@@ -1,0 +1,1 @@
+"""Protobuf messages, in the binary or the JSON encoding."""

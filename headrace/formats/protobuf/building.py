@@ -1,0 +1,147 @@
+"""Parsed JSON fitted to a Protobuf message: an event that is to be sent, or a body in Protobuf's JSON encoding."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+from google.protobuf import json_format
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.message_factory import GetMessageClass
+
+from headrace.formats import fitting
+from headrace.formats.fitting import Allowance, Habits, Misfit, in_field
+from headrace.formats.protobuf.descriptors import is_map
+from headrace.formats.protobuf.known import KNOWN, is_wrapper
+from headrace.formats.protobuf.spelling import Spellers, key_text
+
+_to_json = msgspec.json.Encoder(decimal_format="number").encode
+_Field = FieldDescriptor
+_SCALARS: dict[int, Callable[[Any], Any]] = {
+    _Field.CPPTYPE_INT32: lambda value: fitting.integer(value, 32),
+    _Field.CPPTYPE_INT64: lambda value: fitting.integer(value, 64),
+    _Field.CPPTYPE_UINT32: lambda value: fitting.integer(value, 32, signed=False),
+    _Field.CPPTYPE_UINT64: lambda value: fitting.integer(value, 64, signed=False),
+    _Field.CPPTYPE_FLOAT: lambda value: fitting.real(value, 32),
+    _Field.CPPTYPE_DOUBLE: lambda value: fitting.real(value, 64),
+    _Field.CPPTYPE_BOOL: fitting.boolean,
+    _Field.CPPTYPE_STRING: fitting.text,
+}
+
+
+class Builder:
+    """Builds the message for one event. Unlike `json_format`, it takes a table's texts, and rounds no integer."""
+
+    def __init__(self, habits: Habits) -> None:
+        self._habits = habits
+        self._allowance = Allowance()
+
+    def message(self, descriptor: Descriptor, value: Any) -> Any:
+        made = GetMessageClass(descriptor)
+        if _has_own_json(descriptor, value):
+            try:
+                return json_format.ParseDict(_with_floats(value), made(), descriptor_pool=descriptor.file.pool)
+            except (json_format.ParseError, TypeError, ValueError):
+                raise Misfit(f"not a valid {descriptor.name}, or of a type that the descriptor set lacks") from None
+        known = KNOWN.get(descriptor.full_name)
+        if known and not (isinstance(value, dict) and known.meaning != pa.json_()):
+            known.fill(message := made(), value, self._habits)
+            return message
+        given = {"value": value} if is_wrapper(descriptor) else fitting.container(value, dict)
+        fitting.refuse_unknown(name for name in given if not _named(descriptor, name))
+        return made(**self._members(descriptor, given, self._single))
+
+    def _members(
+        self, descriptor: Descriptor, given: dict[str, Any], single: Callable[[FieldDescriptor, Any], Any]
+    ) -> dict[str, Any]:
+        """The fields that are set, under their .proto names. `single` converts each of their values."""
+        self._allowance.enter(len(descriptor.fields))
+        members: dict[str, Any] = {}
+        taken: dict[object, str] = {}
+        for name, value in given.items():
+            if (field := _named(descriptor, name)) and not self._is_unset(field, value):
+                if (other := taken.setdefault(field.containing_oneof or field, name)) != name:
+                    raise Misfit(f"only one of {other} and {name} may be set")
+                members[field.name] = in_field(field.name, self._field, field, value, single)
+        self._allowance.leave()
+        return members
+
+    def _is_unset(self, field: FieldDescriptor, value: Any) -> bool:
+        held = field.message_type.full_name if field.message_type else ""
+        if held == "google.protobuf.Value" and not field.is_repeated:
+            return False
+        is_text = field.cpp_type == field.CPPTYPE_STRING or held.endswith(("StringValue", "BytesValue"))
+        return value is None or (self._habits.is_blank(value) and (field.is_repeated or not is_text))
+
+    def _field(self, field: FieldDescriptor, value: Any, single: Callable[[FieldDescriptor, Any], Any]) -> Any:
+        if is_map(field):
+            key_field, item_field = (field.message_type.fields_by_name[name] for name in ("key", "value"))
+            entries = fitting.container(value, dict).items()
+            return {self._single(key_field, key): single(item_field, item) for key, item in entries}
+        if field.is_repeated:
+            return [single(field, item) for item in fitting.container(value, list)]
+        return single(field, value)
+
+    def _single(self, field: FieldDescriptor, value: Any) -> Any:
+        if field.message_type:
+            return self.message(field.message_type, value)
+        if enum := field.enum_type:
+            if isinstance(value, str) and value in enum.values_by_name:
+                return enum.values_by_name[value].number
+            if fitting.is_number(value):
+                number = fitting.integer(value, 32)
+                if number in enum.values_by_number or not enum.is_closed:
+                    return number
+            raise Misfit(f"expected one of {', '.join(list(enum.values_by_name)[:20])}")
+        return fitting.binary(value) if field.type == field.TYPE_BYTES else _SCALARS[field.cpp_type](value)
+
+
+class JsonReader(Builder):
+    """Reads one body in Protobuf's JSON encoding, to give what the binary encoding of the same event gives.
+
+    It may come from a newer revision, so an unknown field is passed over, and an unknown name in an enum is kept.
+    """
+
+    def __init__(self, spellers: Spellers) -> None:
+        super().__init__(Habits())
+        self._spellers = spellers
+
+    def read(self, descriptor: Descriptor, value: Any) -> Any:
+        if descriptor.full_name in KNOWN or is_wrapper(descriptor) or _has_own_json(descriptor, value):
+            return self._spellers.messages[descriptor](self.message(descriptor, value))
+        members = self._members(descriptor, fitting.container(value, dict), self._spelled)
+        return self._spellers.defaults[descriptor] | members
+
+    def _field(self, field: FieldDescriptor, value: Any, single: Callable[[FieldDescriptor, Any], Any]) -> Any:
+        read = super()._field(field, value, single)
+        return {key_text(key): read[key] for key in sorted(read)} if is_map(field) else read
+
+    def _spelled(self, field: FieldDescriptor, value: Any) -> Any:
+        if field.message_type:
+            return self.read(field.message_type, value)
+        is_name = field.enum_type and isinstance(value, str) and value.isidentifier()
+        if is_name and value not in field.enum_type.values_by_name:
+            return value
+        spell = self._spellers.singles[field]
+        return spell(self._single(field, value)) if spell else self._single(field, value)
+
+
+def _named(descriptor: Descriptor, name: str) -> FieldDescriptor | None:
+    return descriptor.fields_by_name.get(name) or _json_names(descriptor).get(name)
+
+
+@lru_cache(maxsize=1_000)
+def _json_names(descriptor: Descriptor) -> dict[str, FieldDescriptor]:
+    return {field.json_name: field for field in descriptor.fields}
+
+
+def _has_own_json(descriptor: Descriptor, value: Any) -> bool:
+    """Whether it is an Any or a FieldMask in the special form that Protobuf's JSON encoding gives it."""
+    if descriptor.full_name == "google.protobuf.Any":
+        return isinstance(value, dict) and "@type" in value
+    return descriptor.full_name == "google.protobuf.FieldMask" and isinstance(value, str)
+
+
+def _with_floats(value: Any) -> Any:
+    return msgspec.json.decode(_to_json(value))
