@@ -86,21 +86,23 @@ class Pipeline:
     @_quiet()
     def init(
         self,
-        file: PathLike,
+        file: PathLike | None = None,
         *,
+        schema: PathLike | None = None,
+        type: str | None = None,
         records: str | None = None,
         delimiter: str | None = None,
         encoding: str = "utf-8",
         format: str | None = None,
         header_row: int | None = None,
     ) -> Initialized:
-        """Write the spec from a sample. A spec that exists is never overwritten."""
+        """Write the spec from a sample, a schema or both. A spec that exists is never overwritten."""
         from headrace.files import ReadOptions
         from headrace.producer.infer.writing import write_spec
 
-        draft = write_spec(
-            self.spec_path, os.fspath(file), ReadOptions(records, delimiter, encoding, format, header_row)
-        )
+        options = ReadOptions(records, delimiter, encoding, format, header_row)
+        sample_path, schema_path = (None if path is None else os.fspath(path) for path in (file, schema))
+        draft = write_spec(self.spec_path, sample_path, options, schema_path, type)
         return Initialized(self.spec_path, draft.summary, draft.notes)
 
     @_quiet()
@@ -178,6 +180,7 @@ class Pipeline:
         self,
         files: PathLike | Iterable[PathLike],
         *,
+        attributes: Mapping[str, str] | None = None,
         records: str | None = None,
         delimiter: str | None = None,
         encoding: str = "utf-8",
@@ -190,7 +193,7 @@ class Pipeline:
         from headrace.producer.sending import send_files
 
         options = ReadOptions(records, delimiter, encoding, format, header_row)
-        return Published(send_files(*self._open(), arguments.paths(files), options, on_progress))
+        return Published(send_files(*self._open(), arguments.paths(files), options, on_progress, attributes))
 
     @_quiet()
     def consume(

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headrace.errors import UsageError
+
 if TYPE_CHECKING:
     from headrace.api.pipeline import Pipeline
 
@@ -40,6 +42,19 @@ FormatOption = Annotated[
 HeaderRowOption = Annotated[
     int | None, typer.Option("--header-row", metavar="N", help="The line of a table's header, or 0 if it has none.")
 ]
+AttributeOption = Annotated[
+    list[str] | None,
+    typer.Option("--attribute", metavar="K=V", help="An attribute for each message. Repeat it for more."),
+]
+
+
+def attributes_of(pairs: list[str] | None) -> dict[str, str]:
+    attributes: dict[str, str] = {}
+    for name, sign, value in (pair.partition("=") for pair in pairs or []):
+        if not sign or name in attributes:
+            raise UsageError(f"--attribute takes NAME=VALUE, once for each name; got {name + sign + value!r}.")
+        attributes[name] = value
+    return attributes
 
 
 def open_pipeline(spec_path: Path, kind: Kind) -> Pipeline:

@@ -28,6 +28,7 @@ def publish(
     spec_path: options.SpecOption = options.DEFAULT_SPEC,
     kind: options.TargetOption = options.Kind.local,
     as_json: options.JsonOption = False,
+    attribute: options.AttributeOption = None,
 ) -> None:
     """Send the events in files to the pipeline's topic."""
     pipeline = options.open_pipeline(spec_path, kind)
@@ -36,6 +37,7 @@ def publish(
             task = bar.add_task("", total=None, events=0)
             result = pipeline.publish(
                 files,
+                attributes=options.attributes_of(attribute),
                 records=records,
                 delimiter=delimiter,
                 encoding=encoding,

@@ -28,7 +28,13 @@ _SAMPLE_HELP = "CSV, TSV, JSON Lines, JSON, Parquet, Avro or ORC: a file, a fold
 
 
 def init(
-    file: Annotated[str, typer.Argument(metavar="FILE", help=_SAMPLE_HELP)],
+    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=_SAMPLE_HELP)] = None,
+    schema: Annotated[
+        str | None, typer.Option(metavar="FILE", help="An Avro schema, a descriptor set or a BigQuery JSON schema.")
+    ] = None,
+    type: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The full name of the message in a descriptor set.")
+    ] = None,
     records: RecordsOption = None,
     delimiter: DelimiterOption = None,
     encoding: EncodingOption = "utf-8",
@@ -37,9 +43,16 @@ def init(
     spec_path: SpecOption = DEFAULT_SPEC,
     target: TargetOption = Kind.local,
 ) -> None:
-    """Write a spec inferred from a sample file, and say what was guessed."""
+    """Write a spec drafted from a sample file or a schema, and say what was guessed."""
     made = open_pipeline(spec_path, target).init(
-        file, records=records, delimiter=delimiter, encoding=encoding, format=format, header_row=header_row
+        file,
+        schema=schema,
+        type=type,
+        records=records,
+        delimiter=delimiter,
+        encoding=encoding,
+        format=format,
+        header_row=header_row,
     )
     output.say(f"Wrote {spec_path}: {made.summary}.")
     for note in made.notes:
@@ -48,7 +61,8 @@ def init(
     flags |= {"--encoding": None if encoding == "utf-8" else encoding}
     flags |= {"--spec": None if spec_path == DEFAULT_SPEC else str(spec_path)}
     given = [(flag, value) for flag, value in flags.items() if value is not None]
-    output.say(f"Next: headrace check {shlex.join([file, *(str(word) for pair in given for word in pair)])}")
+    words = ["check", *([file] if file else []), *(str(word) for pair in given for word in pair)]
+    output.say(f"Next: headrace {shlex.join(words)}")
 
 
 def check(

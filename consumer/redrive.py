@@ -19,6 +19,7 @@ class Redriven:
 
 def redrive(target: Target, reason: str | None) -> Redriven:
     """Publish, then acknowledge. An interruption between the two sends a copy, which has the same identity."""
+    clients.pubsub(target).require_subscribed()
     token = uuid.uuid4().hex
     sent: set[Identity] = set()
     left: set[Identity] = set()

@@ -16,7 +16,7 @@ PATIENCE_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Target:
-    """It holds only names, so that a Beam step can carry it to any worker."""
+    """A target holds only names, so that a Beam step can carry it to any worker."""
 
     name: str
     project: str
@@ -36,12 +36,12 @@ class Target:
     def of(cls, spec: Spec, kind: str = "local") -> Target:
         if kind == "local":
             home = local_home(spec.folder)
-            topic = f"projects/{LOCAL_PROJECT}/topics/{spec.name}"
+            topic = f"projects/{LOCAL_PROJECT}/topics/{(spec.topic or spec.name).rpartition('/')[2]}"
             return cls(spec.name, LOCAL_PROJECT, "main", topic, str(home / "archive" / spec.name), home)
         if kind != "gcp":
             raise UsageError(f"The target is local or gcp; got {kind!r}.")
         gcp = gcp_settings(spec)
-        topic = gcp.topic or spec.name
+        topic = spec.topic or gcp.topic or spec.name
         return cls(
             name=spec.name,
             project=gcp.project,

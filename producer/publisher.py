@@ -1,6 +1,5 @@
 """Publishing events from Python."""
 
-import json
 import logging
 import os
 import threading
@@ -12,6 +11,7 @@ import pyarrow as pa
 from headrace import clients, messages
 from headrace.errors import HeadraceError, ServiceError, UsageError
 from headrace.formats.python_events import Event, encode
+from headrace.producer.outgoing import Outgoing, attribute_text
 from headrace.pubsub.requests import USUAL_REQUEST_BYTES, Unfit, message_problem
 from headrace.spec import load_spec
 from headrace.target import Target
@@ -32,7 +32,9 @@ class Publisher:
     """
 
     def __init__(self, spec_path: str | os.PathLike[str] = "pipeline.yaml", target: str = "local") -> None:
-        self._target = Target.of(load_spec(spec_path), target)
+        spec = load_spec(spec_path)
+        self._target = Target.of(spec, target)
+        self._outgoing = Outgoing(spec, self._target)
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._awaited = threading.Event()
@@ -50,10 +52,18 @@ class Publisher:
         return self._published
 
     def publish(self, event: Event, attributes: Mapping[str, str] | None = None) -> None:
-        """Take an event, waiting while too many are unsent. If this raises, the event was not taken."""
-        data, text = encode(event), _attribute_text(attributes) if attributes else None
+        """Take an event, waiting while too many are unsent. If this raises, the event was not taken.
+
+        Bytes are sent as they are. A mapping, or JSON as text, is encoded in the spec's format.
+        """
+        data, attributes = encode(event), attributes or {}
+        if self._outgoing.encodes and not isinstance(event, bytes | bytearray | memoryview):
+            self._outgoing.accepted(attributes)
+            data, attributes = self._outgoing.encoded(data, attributes)
+        attributes = self._outgoing.accepted(attributes) if attributes else attributes
+        text = attribute_text(attributes)
         suspect = attributes or not 0 < len(data) <= USUAL_REQUEST_BYTES
-        if suspect and (problem := message_problem(data, attributes or {}, self._target.topic)):
+        if suspect and (problem := message_problem(data, attributes, self._target.topic)):
             raise Unfit(problem)
         with self._lock:
             while self._failure or len(self._data) >= messages.BATCH_MESSAGES or self._bytes >= messages.BATCH_BYTES:
@@ -69,7 +79,7 @@ class Publisher:
     def flush(self) -> None:
         """Return once every event taken so far is accepted."""
         with self._lock:
-            self._failure = None  # The outage may be over by now.
+            self._failure = None  # Try again, since the outage may be over by now.
             goal = self._published + len(self._data)
             while self._published < goal:
                 self._await_progress()
@@ -114,6 +124,8 @@ class Publisher:
                 size = self._bytes
             try:
                 batch = pa.table({"data": pa.array(data, pa.binary()), "attributes": pa.array(attributes, pa.string())})
+                if not self._published:
+                    clients.pubsub(self._target).require_subscribed()
                 clients.pubsub(self._target).publish(self._target.topic, batch)
             except Exception as error:  # Raised again in the caller's thread.
                 log.error("Publishing stopped with %d unsent: %s", len(self._data), error)
@@ -126,13 +138,3 @@ class Publisher:
                 self._bytes -= size
                 self._published += len(data)
                 self._changed.notify_all()
-
-
-def _attribute_text(attributes: Mapping[str, str]) -> str:
-    for key, value in attributes.items():
-        if not (isinstance(key, str) and isinstance(value, str)):
-            raise UsageError(f"An attribute's name and value must be str; {key!r} is {type(value).__name__}.")
-    try:
-        return json.dumps(dict(attributes), ensure_ascii=False).encode().decode()
-    except UnicodeError as error:
-        raise UsageError(f"An attribute cannot be written in UTF-8: {error}.") from None

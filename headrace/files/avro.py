@@ -46,7 +46,7 @@ def read(stream: BinaryIO, name: str) -> Iterator[pa.Table]:
         stream.seek(0)
         file = fastavro.block_reader(stream)
         schema = json.loads(file.metadata["avro.schema"])
-        top = arrow_type(schema, {})
+        top = _arrow_type(schema, {})
         batches = batching.from_rows(batching.as_json(_records(file, schema, stream.tell(), size), name))
         yield from declare(batches, top if pa.types.is_struct(top) else [])
     except UsageError:
@@ -105,18 +105,18 @@ fastavro.read.LOGICAL_READERS.update(
 )
 
 
-def arrow_type(schema: Any, named: dict[str, pa.DataType]) -> pa.DataType:
+def _arrow_type(schema: Any, named: dict[str, pa.DataType]) -> pa.DataType:
     """A choice among several types is JSON, and so is a record's reference to itself."""
     if isinstance(schema, list):
-        choices = [kind for kind in (arrow_type(choice, named) for choice in schema) if kind != pa.null()]
+        choices = [kind for kind in (_arrow_type(choice, named) for choice in schema) if kind != pa.null()]
         return choices[0] if len(choices) == 1 else pa.json_()
     schema = {"type": schema} if isinstance(schema, str) else schema
     if "fields" in schema:
-        kind = pa.struct([(field["name"], arrow_type(field["type"], named)) for field in schema["fields"]])
+        kind = pa.struct([(field["name"], _arrow_type(field["type"], named)) for field in schema["fields"]])
     elif "items" in schema:
-        kind = pa.list_(arrow_type(schema["items"], named))
+        kind = pa.list_(_arrow_type(schema["items"], named))
     elif "values" in schema:
-        kind = pa.map_(pa.string(), arrow_type(schema["values"], named))
+        kind = pa.map_(pa.string(), _arrow_type(schema["values"], named))
     elif (kind := plain_type(schema)) is None:
         kind = named.get(schema["type"].rpartition(".")[2], pa.json_())
     if "name" in schema:

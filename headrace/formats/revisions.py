@@ -43,6 +43,7 @@ class Revisions:
         self._habits = Habits(spec.timezone, tuple(spec.nulls))
         self._mapped = isinstance(message.schemas, dict)
         self._paths = message.schemas if isinstance(message.schemas, dict) else {DEFAULT: str(message.schemas)}
+        self._reader_for = lru_cache(maxsize=16)(self._reader)
         self._schemas: dict[str, Schema] = {}
         for revision, path in self._paths.items():
             try:
@@ -51,11 +52,10 @@ class Revisions:
                 raise UsageError(f"message.schema: {path}: {error}") from error
 
     def to_json(self, bodies: Sequence[bytes], attributes: Sequence[str | None]) -> list[bytes | str]:
-        reader_for = lru_cache(maxsize=16)(self._reader)
         results: list[bytes | str] = []
         for body, text in zip(bodies, attributes, strict=True):
             try:
-                written = _to_json(reader_for(text)(body))
+                written = _to_json(self._reader_for(text)(body))
                 if len(written) > limits.OPENED_BYTES:
                     raise Misfit(f"over the limit of {limits.OPENED_BYTES:,} bytes once opened")
                 results.append(written)

@@ -17,7 +17,7 @@ from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransp
 
 from headrace import backoff, channels, limits, messages
 from headrace.channels import Code
-from headrace.errors import ServiceError
+from headrace.errors import ServiceError, UsageError
 from headrace.pubsub.replies import read_reply
 from headrace.pubsub.requests import ack_id_groups, publish_requests
 from headrace.pubsub.wire import UNACKNOWLEDGED_KEY, WAIT_KEY
@@ -132,17 +132,22 @@ class PubSub:
         for group in ack_id_groups(ack_ids):
             self._call(f"Changing leases on {subscription}", "subscriber", partial(send, group), patience_seconds)
 
-    def ensure_topic(self, topic: str, retention_seconds: int | None = None) -> None:
+    def ensure_topic(self, topic: str, retention_seconds: int | None = None, shared: bool = False) -> None:
+        """A `shared` topic may be another team's, which this account can subscribe to but not see."""
         wanted = types.Topic(name=topic)
         if retention_seconds and self._in_cloud():  # Emulators have no retention.
             wanted.message_retention_duration = timedelta(seconds=retention_seconds)
 
         def ensure(transport: _Transport) -> None:
             stubs = transport.publisher
-            _get_or_create(
-                partial(stubs.get_topic, types.GetTopicRequest(topic=topic), **_options(topic=topic)),
-                partial(stubs.create_topic, wanted, **_options(name=topic)),
-            )
+            try:
+                _get_or_create(
+                    partial(stubs.get_topic, types.GetTopicRequest(topic=topic), **_options(topic=topic)),
+                    partial(stubs.create_topic, wanted, **_options(name=topic)),
+                )
+            except grpc.RpcError as error:
+                if not (shared and error.code() == Code.PERMISSION_DENIED):
+                    raise
 
         self._call(f"Setting up {topic}", "editor", ensure)
 
@@ -162,12 +167,41 @@ class PubSub:
             )
 
         found = self._call(f"Setting up {subscription}", "editor", ensure)
-        # A project may be spelled by name or by number, so only the topic's own name is compared.
-        if found.topic.rpartition("/")[2] != topic.rpartition("/")[2]:
+        if not _same_topic(found.topic, topic):
+            remedy = f"gcloud pubsub subscriptions delete {subscription}" if self._in_cloud() else "with any client"
             raise ServiceError(
-                f"{subscription} reads {found.topic}, not {topic}, and a subscription cannot change its topic. "
-                "Consume what it holds, delete it, and run `headrace up` again."
+                f"{subscription} reads {found.topic}, not {topic}, and a subscription cannot change its topic. Stop "
+                f"its producers, consume what it holds, delete it ({remedy}), and run: {self.target.command('up')}"
             )
+
+    def former_topic(self) -> str | None:
+        """The topic that a local pipeline's subscription still reads, if its spec now names another."""
+        subscription = self.target.subscription
+
+        def topic(transport: _Transport) -> str:
+            asked = types.GetSubscriptionRequest(subscription=subscription)
+            try:
+                return transport.subscriber.get_subscription(asked, **_options(subscription=subscription)).topic
+            except grpc.RpcError as error:
+                if error.code() != Code.NOT_FOUND:
+                    raise
+                return self.target.topic
+
+        # On Google Cloud a publisher seldom has the right to see the subscription.
+        read = self._call(f"Looking at {subscription}", "viewer", topic) if self.target.is_local else None
+        return read if read and not _same_topic(read, self.target.topic) else None
+
+    def require_subscribed(self) -> None:
+        """Refuse to publish what the pipeline itself would never receive."""
+        if former := self.former_topic():
+            raise UsageError(f"{self.target.name} still reads {former}, not {self.target.topic}. Move it: headrace up")
+
+    def delete_subscription(self, subscription: str) -> None:
+        def delete(transport: _Transport) -> None:
+            request = types.DeleteSubscriptionRequest(subscription=subscription)
+            transport.subscriber.delete_subscription(request, **_options(subscription=subscription))
+
+        self._call(f"Deleting {subscription}", "editor", delete)
 
     def _in_cloud(self) -> bool:
         return not self.target.is_local and not _emulator()
@@ -182,6 +216,11 @@ class PubSub:
             fixes[Code.UNAVAILABLE] = f"Start the server that PUBSUB_EMULATOR_HOST names, or unset it and run: {up}"
         patience = self.target.patience_seconds if patience_seconds is None else patience_seconds
         return backoff.retry(what, lambda: self._connection.attempt(what, call, fixes), patience)
+
+
+def _same_topic(one: str, other: str) -> bool:
+    """A project may be spelled by name or by number, so only the topics' own names are compared."""
+    return one.rpartition("/")[2] == other.rpartition("/")[2]
 
 
 def _emulator() -> bool:

@@ -25,13 +25,14 @@ class Unfit(UsageError):
         self.row = row
 
 
-def attribute_problem(attributes: Mapping[str, str]) -> str | None:
+def attribute_problem(attributes: Mapping[str, str], as_pubsub: bool = True) -> str | None:
+    """`as_pubsub` allows the attributes that Pub/Sub adds itself, which a producer has to set for a local broker."""
     if len(attributes) > limits.ATTRIBUTES:
         return f"it has {len(attributes)} attributes, and the limit is {limits.ATTRIBUTES}"
     for key, value in attributes.items():
         if not 0 < len(key.encode()) <= limits.ATTRIBUTE_KEY_BYTES:
             return f"an attribute's name must take 1 to {limits.ATTRIBUTE_KEY_BYTES} bytes"
-        if key.lower().startswith("goog"):
+        if key.lower().startswith("goog") and not (as_pubsub and key.startswith("googclient_")):
             return f"the attribute {key!r} starts with 'goog', which is reserved"
         if len(value.encode()) > limits.ATTRIBUTE_VALUE_BYTES:
             return f"the attribute {key!r} is longer than {limits.ATTRIBUTE_VALUE_BYTES:,} bytes"

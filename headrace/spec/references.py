@@ -28,6 +28,9 @@ def mistakes(spec: Spec) -> Iterator[str]:
 
     if spec.topic and spec.gcp and spec.gcp.topic:
         yield "topic: it cannot go with gcp.topic; keep one of them"
+    topic = (spec.topic or "").rpartition("/")[2]
+    if topic.lower().startswith("goog") or topic == f"{spec.name}-dead-letter":
+        yield f"topic: it cannot start with goog, or be this pipeline's own dead-letter topic; got {topic!r}"
     for name, column in spec.columns.items():
         if column.envelope and not isinstance(spec.message.split, str):
             yield f"columns.{name}.envelope: it reads a field beside a list; set message.split to that list's path"

@@ -13,7 +13,7 @@ locals {
   timezone = try(coalesce(local.spec.timezone), "UTC")
   lookups  = try(values(local.spec.lookups), [])
 
-  existing_topic = try(local.gcp.topic, null)
+  existing_topic = try(coalesce(local.spec.topic), local.gcp.topic, null)
   image          = try(local.gcp.image, null)
   kms_key        = try(local.gcp.kms_key, null)
   network        = try(local.gcp.network, null)

@@ -1,18 +1,22 @@
-# The jobs mount a bucket that holds the spec and its lookup files. The spec lies as many folders deep as its paths
-# climb, so ../data/zones.csv means there what it means here.
+# The jobs mount a bucket that holds the spec and the files that it names: lookups, schemas and the transform. The spec
+# lies as many folders deep as its paths climb, so ../data/zones.csv means there what it means here.
 
 locals {
-  lookup_files = toset([for path in compact([for lookup in local.lookups : try(lookup.file, null)]) : path if !startswith(path, "gs://")])
-  spec_depth   = max(0, [for path in local.lookup_files : length([for part in split("/", path) : part if part == ".."])]...)
-  spec_folder  = join("", [for _ in range(local.spec_depth) : "pipeline/"])
-  spec_mount   = "/mnt/spec"
+  lookup_files    = [for path in compact([for lookup in local.lookups : try(lookup.file, null)]) : path if !startswith(path, "gs://")]
+  schema_files    = compact(try(values(local.spec.message.schema), [local.spec.message.schema], []))
+  transform_files = try(regex("^(.+):[^:]+$", local.spec.transform), [])
+  named_files     = toset(concat(local.lookup_files, local.schema_files, local.transform_files))
+
+  spec_depth  = max(0, [for path in local.named_files : length([for part in split("/", path) : part if part == ".."])]...)
+  spec_folder = join("", [for _ in range(local.spec_depth) : "pipeline/"])
+  spec_mount  = "/mnt/spec"
 
   lookup_buckets = setsubtract(compact([for lookup in local.lookups : try(regex("^gs://([^/]+)", lookup.file)[0], null)]), [local.bucket])
 
   # Object name => the local files that spell it. Only abspath resolves "..", and on Windows it adds a drive.
   spec_files = merge(
     {
-      for path in local.lookup_files :
+      for path in local.named_files :
       regex("^[^/]*/(.*)$", abspath("/${local.spec_folder}${path}"))[0] => "${dirname(var.spec)}/${path}"...
     },
     { "${local.spec_folder}pipeline.yaml" = [var.spec] },
@@ -30,7 +34,7 @@ resource "google_storage_bucket_object" "spec" {
   lifecycle {
     precondition {
       condition     = fileexists(each.value[0])
-      error_message = "Cannot find the lookup file ${each.value[0]}. For the Cloud Run jobs, give its path relative to the spec."
+      error_message = "Cannot find ${each.value[0]}, which the spec names. For the Cloud Run jobs, give its path relative to the spec."
     }
   }
 }

@@ -97,7 +97,7 @@ def _distinct_fields(objects: list[bytes]) -> list[str]:
     ]
 
 
-def _source(name: str, siblings: set[str]) -> str:
+def source_of(name: str, siblings: set[str]) -> str:
     """The `from` for a field. `session.id` is written exactly where it could be taken for a field of `session`."""
     heads = {str(head).casefold() for head, rest in paths.first_steps(name) if rest is not None}
     return paths.exact(name) if heads & siblings or paths.has_brackets(name) else name
@@ -140,7 +140,7 @@ class _Inference:
         for own_name, name in naming.column_names(names).items():
             values = _Field((*path, name), members[own_name], rows, declared.get(own_name, UNTYPED))
             column = self._column(values.where(fields.present(values.tokens)))
-            sources = [] if own_name == name else [_source(own_name, siblings)]
+            sources = [] if own_name == name else [source_of(own_name, siblings)]
             columns[name] = column.model_copy(update={"sources": sources})
         return columns
 

@@ -1,4 +1,4 @@
-"""A first spec for a sample, as YAML that people can read and edit."""
+"""A first spec for a sample or a schema, as YAML that people can read and edit."""
 
 import json
 import math
@@ -17,6 +17,7 @@ from headrace.producer.infer import naming, scalars
 from headrace.producer.infer.columns import NULLS, Inferred, infer
 from headrace.producer.infer.key_and_time import Guesser
 from headrace.producer.infer.sampling import Sample, take_sample
+from headrace.producer.infer.schema_file import SchemaFile
 from headrace.spec import Column
 
 
@@ -35,19 +36,36 @@ def draft_spec(sources: Iterable[files.Source], path: str, header_row: int | Non
     if not found.columns:
         raise UsageError(f"{path} has no events to learn from. Give a sample with a header and rows, or JSON objects.")
     header_notes = _judge_header(sample, found, path) if header_row is None else []
-    name, guesser = naming.pipeline_name(path), Guesser(sample, found)
+    name = naming.pipeline_name(path)
+    return _draft(name, found, sample, [*header_notes, *_sample_notes(sample)], f"{len(sample.objects):,} events", {})
+
+
+def draft_from_schema(schema: SchemaFile, path: str, sources: Iterable[files.Source] | None) -> Draft:
+    """`path` leads from the spec to the schema's file. A sample helps only to guess the key and the time."""
+    sample = Sample() if sources is None else take_sample(sources)
+    message = {"format": "", "schema": path} | schema.message if schema.message else {}
+    return _draft(naming.pipeline_name(path), schema.found, sample, list(_sample_notes(sample)), path, message)
+
+
+def _draft(name: str, found: Inferred, sample: Sample, notes: list[str], origin: str, message: dict[str, str]) -> Draft:
+    guesser = Guesser(sample, found)
     key, latest = guesser.key_and_keep(name)
     time = _top_level(found, *guess) if (guess := guesser.time()) else None
-    notes = [*guesser.notes, *found.notes, *header_notes, *_sample_notes(sample)]
+    notes = [*guesser.notes, *found.notes, *notes]
 
     lines = [line for note in notes for line in _comment(note)]
     lines.append(f"name: {_scalar(name)}")
+    if message:
+        settings = (
+            f"  {setting}: {value if setting == 'split' else _scalar(value)}" for setting, value in message.items()
+        )
+        lines += ["message:", *settings]
     lines += [f"key: [{_scalar(key)}]"] if key else []
     lines += [f"keep: {{latest: {_scalar(latest)}}}"] if latest else []
     lines += [f"time: {_scalar(time)}", "timezone: UTC"] if time else []
     lines += [f"nulls: [{', '.join(map(_scalar, found.nulls))}]"] if found.nulls else []
     lines += ["columns:", *_column_lines(found.columns, "  ")]
-    summary = f"{name}, {len(found.columns):,} columns from {len(sample.objects):,} events"
+    summary = f"{name}, {len(found.columns):,} columns from {origin}"
     return Draft("\n".join(lines) + "\n", summary, notes)
 
 
@@ -98,6 +116,7 @@ def _column_lines(columns: Mapping[str, Column], indent: str) -> Iterator[str]:
         settings = [f"type: {column.type}"]
         settings += [f"from: {_scalar(source)}" for source in column.sources]
         settings += [f"format: {_scalar(column.format)}"] if column.format else []
+        settings += ["required: true"] if column.required else []
         settings += ["repeated: true"] if column.repeated else []
         label = f"{_scalar(name)}:"
         if column.fields:

@@ -59,6 +59,11 @@ class Guesser:
     def key_and_keep(self, pipeline: str) -> tuple[str | None, str | None]:
         """The key, and the column whose highest value wins among the events that share it."""
         ids = [leaf for leaf in self._leaves if _is_id(leaf) and self._is_filled(leaf)]
+        if not self._sample.objects:
+            own = _own_id(ids, pipeline)
+            advice = f" If {own.path} identifies an event, add `key: [{own.path}]`." if own else ""
+            self.notes.append(f"No key guessed, with no sample: only identical messages count as one event.{advice}")
+            return None, None
         unique = [leaf for leaf in ids if not self._repeats(leaf)]
         if key := _own_id(unique, pipeline):
             self.notes.append(f"Guessed key: {key.path}. Of the events that share a key and a day, only one is kept.")
@@ -86,6 +91,8 @@ class Guesser:
         self.notes.append(
             f"Guessed time: {best.path}. Days, and times with no offset, are in UTC until you change `timezone`."
         )
+        if not self._sample.objects:
+            self.notes.append(f"An event with no {best.path} will be rejected. If some have none, remove `time`.")
         self._note_missing(best)
         return best.path, best.column
 
@@ -109,10 +116,10 @@ class Guesser:
         return next(times, None) or next(numbers, None)
 
     def _is_filled(self, leaf: _Leaf) -> bool:
-        """Whether every row has a value, but for one odd row or a last row of totals."""
+        """Whether every row has a value, but for one odd row or a last row of totals. With no sample, any may."""
         missing, count = leaf.missing, len(self._objects)
         if len(missing) != 1:
-            return not missing and count > 0
+            return not missing and (count > 0 or not self._sample.objects)
         totals = missing == [count - 1] and re.search(rb'(?i):\s*"(grand )?(total|sum)', self._objects[-1])
         return count >= odd_rows.ENOUGH or bool(totals and count > 1)
 

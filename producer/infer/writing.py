@@ -1,19 +1,35 @@
-"""`init`: writing the spec that a sample suggests."""
+"""`init`: writing the spec that a sample or a schema suggests."""
 
 import os
 from pathlib import Path
 
 from headrace import files
 from headrace.errors import UsageError
-from headrace.producer.infer.draft import Draft, draft_spec
+from headrace.producer.infer.draft import Draft, draft_from_schema, draft_spec
+from headrace.producer.infer.schema_file import read_schema
 from headrace.spec import parse_spec
 
 
-def write_spec(spec_path: Path, file: str, options: files.ReadOptions) -> Draft:
+def write_spec(
+    spec_path: Path,
+    file: str | None,
+    options: files.ReadOptions,
+    schema: str | None = None,
+    protobuf_type: str | None = None,
+) -> Draft:
     if os.path.lexists(spec_path):
         raise UsageError(f"{spec_path} already exists, and init never overwrites. Name a new file with --spec.")
-    draft = draft_spec(files.read_each(files.find([file], options), options), file, options.header_row)
-    parse_spec(draft.text, label=f"the spec inferred from {file}")
+    if protobuf_type and schema is None:
+        raise UsageError("--type names a message in a descriptor set. Give that with --schema.")
+    sources = None if file is None else files.read_each(files.find([file], options), options)
+    if schema is not None:
+        from_spec = Path(os.path.relpath(Path(schema).parent.resolve() / Path(schema).name, spec_path.parent.resolve()))
+        draft = draft_from_schema(read_schema(schema, protobuf_type), from_spec.as_posix(), sources)
+    elif file is not None and sources is not None:
+        draft = draft_spec(sources, file, options.header_row)
+    else:
+        raise UsageError("init needs a sample FILE, or --schema FILE, or both.")
+    parse_spec(draft.text, label=f"the spec inferred from {schema or file}")
     try:
         spec_path.parent.mkdir(parents=True, exist_ok=True)
         with spec_path.open("x", encoding="utf-8") as written:

@@ -36,6 +36,7 @@ def type_in(folder, command, status, shown, patience):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_walk_through_prints_what_it_says(project, name):
     p = project("", up=False)
+    (p.folder / "pipeline.yaml").unlink()
     shutil.copytree(ROOT / "examples" / name, p.folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".headrace"))
     walk = list(steps((p.folder / "README.md").read_text()))
     assert any(shown for _, _, shown in walk)

@@ -90,6 +90,11 @@ def test_what_is_sent_is_what_googles_library_reads():
     assert sent == {"at": "2024-03-05T00:00:00Z", "n": "9007199254740993", "ok": True, "c": "RED"}
 
 
+def test_an_empty_cell_gives_way_to_another_member_of_its_oneof():
+    made = codec(schema_of(a="oneof:x string", b="oneof:x string", c="oneof:x bytes"))
+    assert round_trip(made, {"a": "", "b": "set", "c": ""}) == {"a": None, "b": "set", "c": None}
+
+
 def test_a_newer_revision_still_reads():
     newer = descriptor_set({"Event": {"c": "Colour", "more": "string"}}, {"Colour": ["NONE", "RED", "BLUE", "PINK"]})
     event = {"c": "PINK", "more": "x"}

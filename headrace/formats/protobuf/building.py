@@ -61,8 +61,13 @@ class Builder:
         taken: dict[object, str] = {}
         for name, value in given.items():
             if (field := _named(descriptor, name)) and not self._is_unset(field, value):
-                if (other := taken.setdefault(field.containing_oneof or field, name)) != name:
-                    raise Misfit(f"only one of {other} and {name} may be set")
+                if other := taken.get(field.containing_oneof or field):
+                    # A table's row has an empty cell for each member of a oneof that is not set.
+                    if value == "":
+                        continue
+                    if members.pop(other) not in ("", b""):
+                        raise Misfit(f"only one of {other} and {name} may be set")
+                taken[field.containing_oneof or field] = field.name
                 members[field.name] = in_field(field.name, self._field, field, value, single)
         self._allowance.leave()
         return members

@@ -134,6 +134,37 @@ run "relative_paths_keep_their_meaning" {
   }
 }
 
+run "schemas_and_the_transform_are_uploaded" {
+  command = plan
+
+  variables {
+    spec = "tests/specs/nested/shared.yaml"
+  }
+
+  assert {
+    condition = { for object in google_storage_bucket_object.spec : object.name => object.source_md5hash } == {
+      "data/order.avsc"        = filemd5("tests/specs/data/order.avsc")
+      "pipeline/order-2.avsc"  = filemd5("tests/specs/nested/order-2.avsc")
+      "pipeline/clean.py"      = filemd5("tests/specs/nested/clean.py")
+      "pipeline/pipeline.yaml" = filemd5(var.spec)
+    }
+    error_message = "Each revision's file and the transform's must be where the uploaded spec looks for them."
+  }
+}
+
+run "a_single_schema_is_uploaded" {
+  command = plan
+
+  variables {
+    spec = "tests/specs/one_schema.yaml"
+  }
+
+  assert {
+    condition     = keys(google_storage_bucket_object.spec) == ["data/order.avsc", "pipeline.yaml"]
+    error_message = "The schema must be beside the uploaded spec."
+  }
+}
+
 run "a_missing_lookup_file_is_refused" {
   command = plan
 

@@ -36,6 +36,24 @@ run "a_topic_by_its_short_name" {
   }
 }
 
+run "a_shared_topic_is_subscribed_to_and_never_owned" {
+  command = plan
+
+  variables {
+    spec = "tests/specs/nested/shared.yaml"
+  }
+
+  assert {
+    condition     = output.names == jsondecode(file("tests/names.json"))["nested/shared.yaml"]
+    error_message = "Terraform and the commands name something differently."
+  }
+
+  assert {
+    condition     = length(google_pubsub_topic.events) == 0 && google_pubsub_subscription.consumer.retain_acked_messages
+    error_message = "A shared topic is not Terraform's, so the subscription must keep what a seek needs."
+  }
+}
+
 run "a_long_name_with_capitals" {
   command = plan
 
