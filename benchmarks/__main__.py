@@ -18,12 +18,15 @@ import pyarrow as pa
 from benchmarks import ageing, events, latency, peers
 from benchmarks.events import DAY, Answer
 from benchmarks.rig import HEADINGS, ROOT, Measured, Rig, rig, verify
+from benchmarks.shapes import SHAPES
+from headrace import clients
 from headrace.decode import Decoder
 from headrace.messages import BATCH_MESSAGES, SCHEMA
 from headrace.spec import parse_spec
 from headrace.startup import prepare
 
 MILLION = 1_000_000
+SHAPED_EVENTS = 300_000
 _files = tempfile.TemporaryDirectory(prefix="headrace-bench-")
 
 
@@ -208,7 +211,28 @@ def bad() -> Iterator[str]:
     )
 
 
-COMPARISONS = {run.__name__: run for run in (stream, load, replay, delay, windows, transforms, bad, days, scale)}
+def shapes() -> Iterator[str]:
+    """What it costs to consume ten events is taken off, so that start-up does not flatter the ratios."""
+    costs = {}
+    for name, shape in SHAPES.items():
+        spent = []
+        for count in (10, SHAPED_EVENTS):
+            with rig(shape.spec, shape.files) as bench:
+                answer = Answer()
+                for lines in events.chunks(count, answer, bad_share=0):
+                    clients.pubsub(bench.target).publish(bench.target.topic, shape.messages(lines))
+                spent.append(
+                    bench.measure(f"consume, {name}", count, "headrace", "consume", "--until-idle").cpu_seconds
+                )
+                bench.verify("events_live", answer)
+        costs[name] = (spent[1] - spent[0]) / SHAPED_EVENTS
+    for name, cost in costs.items():
+        yield f"consume, {name}: {cost / costs['plain JSON']:.2f} times the CPU of plain JSON ({cost * 1e6:.1f} µs an event)"
+
+
+COMPARISONS = {
+    run.__name__: run for run in (stream, load, replay, delay, windows, transforms, bad, shapes, days, scale)
+}
 
 if unknown := set(sys.argv[1:]) - COMPARISONS.keys():
     sys.exit(f"No such benchmark: {', '.join(unknown)}. Choose from {', '.join(COMPARISONS)}.")

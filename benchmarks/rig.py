@@ -111,9 +111,11 @@ def _resident(parent: psutil.Process) -> int:
 
 
 @contextmanager
-def rig() -> Iterator[Rig]:
+def rig(spec: str = SPEC, files: dict[str, bytes] | None = None) -> Iterator[Rig]:
     with tempfile.TemporaryDirectory(prefix="headrace-bench-") as name:
-        (Path(name) / "pipeline.yaml").write_text(SPEC)
+        (Path(name) / "pipeline.yaml").write_text(spec)
+        for path, content in (files or {}).items():
+            (Path(name) / path).write_bytes(content)
         made = Rig(Path(name))
         process.start(made.home)
         try:

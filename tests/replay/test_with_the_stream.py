@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.messages.shapes import SHAPED, shaped_project
 from tests.replay.helpers import SPEC, contents, ids, sales
 from tests.support.project import SHARED, example_spec, needs_shared_data
 
@@ -95,12 +96,21 @@ def test_replaying_a_streamed_file_twice_changes_nothing(project, name, argument
         assert contents(p, name) == streamed
 
 
-@pytest.mark.parametrize(("seed", "keep"), [(1, "first"), (2, "{latest: version}")])
-def test_any_mix_of_copies_revisions_bad_and_late_messages_leaves_the_view_as_replay_builds_it(project, seed, keep):
+@pytest.mark.parametrize(
+    ("seed", "keep", "shape"),
+    [
+        (1, "first", "plain"),
+        (2, "{latest: version}", "plain"),
+        *((3 + n, "first", name) for n, name in enumerate(SHAPED)),
+    ],
+)
+def test_any_mix_of_copies_revisions_bad_and_late_messages_leaves_the_view_as_replay_builds_it(
+    project, seed, keep, shape
+):
     """Each day is an independent trial. State is kept so briefly that some copies meet it and some do not."""
     rng = random.Random(seed)
     spec = SPEC.replace("  amount:", "  version: INT64\n  amount:") + f"keep: {keep}\nwhere: amount != 7\n"
-    p = project(spec + "stream: {window: 20ms, dedupe_for: 200ms}")
+    p, publish = shaped_project(project, spec + "stream: {window: 20ms, dedupe_for: 200ms}\n", shape)
     events = [
         {
             "id": rng.choice(["", *"abcdefgh"]),
@@ -113,13 +123,14 @@ def test_any_mix_of_copies_revisions_bad_and_late_messages_leaves_the_view_as_re
     events += rng.choices(events, k=150)
     rng.shuffle(events)
     consumer = p.start("consume")
-    p.publish(sales(20, 1))
+    publish(sales(20, 1))
     wait_until(lambda: ids(p))
     waiting = iter(events)
     while chunk := list(itertools.islice(waiting, rng.randint(1, 30))):
-        p.publish([*chunk, b"{broken"])
+        publish(chunk)
+        p.publish([b"{broken"])
         time.sleep(rng.random() * 0.08)
-    p.publish(sales(21, 1))
+    publish(sales(21, 1))
     wait_until(lambda: len(ids(p, where="event_date >= '2024-03-20'")) == 2)
     consumer.send_signal(signal.SIGTERM)
     assert consumer.wait(60) == 0
