@@ -39,11 +39,12 @@ def test_people_see_groups_and_no_control_codes(office):
     assert "No dead letter's reason contains 'other'" in office.run("list", "--reason", "other").stdout
 
 
-def test_a_limit_says_when_it_cuts(office):
+def test_a_limit_says_when_it_cuts(office, caplog):
     office.reject(office.messages([b"x"] * 2_500), "bad")
     cut, whole = (office.run("list", "--json", "--limit", limit) for limit in ("10", "2500"))
-    assert len(json.loads(cut.stdout)) == 10 and "Raise --limit" in cut.stderr
-    assert len(json.loads(whole.stdout)) == 2_500 and not whole.stderr
+    assert len(json.loads(cut.stdout)) == 10 and len(json.loads(whole.stdout)) == 2_500
+    [warning] = caplog.messages
+    assert "Stopped after 10" in warning and "Raise --limit" in warning
 
 
 def test_a_letter_from_elsewhere_is_listed_too(office):
