@@ -1,5 +1,6 @@
 """The faults. Each starts a publisher and returns it, once the fault is known to have struck."""
 
+import os
 import signal
 import time
 from collections.abc import Callable
@@ -8,8 +9,23 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.faults.launcher import REPLAY_STEPS, STREAM_STEPS, die_before_acknowledging, trap_replay
+from headrace.endpoints import lock_holder
+from tests.faults.launcher import (
+    FULL_DISK,
+    LOAD_STEPS,
+    REPLAY_STEPS,
+    STREAM_STEPS,
+    TIDY_STEPS,
+    UP_STEPS,
+    die_before_acknowledging,
+    trap_load,
+    trap_replay,
+    trap_tidy,
+    trap_up,
+)
+from tests.faults.neighbour import Neighbour
 from tests.faults.proxy import Abort, Code, error_reply, fail, lose_reply
+from tests.faults.rig import wait_for
 
 
 @dataclass(frozen=True)
@@ -95,6 +111,20 @@ def block_archive(trial):
     return publisher
 
 
+def fill_the_disk(trial):
+    def complaints():
+        return sum(consumer.log.count("No space left on device") for consumer in trial.consumers)
+
+    before, full = complaints(), trial.rig.folder / FULL_DISK
+    full.touch()
+    publisher = trial.publish()
+    trial.wait_for("the archive to fail", lambda: complaints() >= before + 3)
+    if trial.random.random() < 0.5:
+        trial.random.choice(trial.consumers).kill()
+    full.unlink()
+    return publisher
+
+
 def under_way(trial):
     """Start publishing, and return at a random moment while the events are on their way."""
     struck = strike(trial, is_event, lambda call: call.forward())
@@ -172,6 +202,60 @@ def kill_redrive(trial):
     return publisher
 
 
+def kill_tidy_at(step, trial):
+    """What it leaves half merged stays so, for the faults and the checks that follow."""
+    publisher = trial.publish()
+    archive = Path(trial.rig.target.archive_root)
+    trial.wait_for("an archive object", lambda: any(archive.glob("**/dt=*/*.parquet")))
+    trial.rig.set_trap(step)
+    trial.rig.start("tidy", patches=[trap_tidy]).finish(-signal.SIGKILL)
+    return publisher
+
+
+def kill_replacement_at(step, trial):
+    """Readers see the old file or the new one, whole, also after a replay. Running it again ends the replacement."""
+    publisher, neighbour = trial.publish(), Neighbour(trial.rig)
+    neighbour.start("up").finish()
+    old, new = ["a", "b", "c"], ["a", "d"]
+    neighbour.load(old).finish()
+    trial.rig.set_trap(step)
+    neighbour.load(new, "--replace", patches=[trap_load]).finish(-signal.SIGKILL)
+    assert neighbour.ids() == (new if step == "after the transaction" else old)
+    neighbour.start("replay", "--pending").finish(0, 3)
+    assert neighbour.ids() in (old, new)
+    neighbour.load(new, "--replace").finish()
+    assert neighbour.ids() == new
+    neighbour.audit()
+    return publisher
+
+
+def kill_up_at(step, trial):
+    """A pipeline whose first `up` was killed works after the second."""
+    publisher, neighbour = trial.publish(), Neighbour(trial.rig)
+    trial.rig.set_trap(step)
+    neighbour.start("up", patches=[trap_up]).finish(-signal.SIGKILL)
+    neighbour.start("up").finish()
+    neighbour.start("publish", neighbour.file(["a", "b"])).finish()
+    neighbour.start("consume", "--until-idle").finish()
+    assert neighbour.ids() == ["a", "b"]
+    neighbour.audit()
+    return publisher
+
+
+def kill_up_and_services(trial):
+    """Both die while the services are reading what an earlier kill left."""
+    publisher = under_way(trial)
+    trial.rig.kill_services()
+    up = trial.rig.start("up", proxied=False)
+    starting = wait_for("the services to take their lock", lambda: lock_holder(trial.rig.home))
+    time.sleep(trial.random.uniform(0, 0.2))
+    up.kill()
+    os.kill(starting, signal.SIGKILL)
+    wait_for("the services to die", lambda: lock_holder(trial.rig.home) is None)
+    trial.rig.up()
+    return publisher
+
+
 def start_replay(trial):
     days = [day for day in trial.model.days if any(Path(trial.rig.target.archive_root).glob(f"**/dt={day}/*"))]
     return trial.rig.start("replay", "--date", trial.random.choice(days), patches=[trap_replay])
@@ -243,6 +327,11 @@ STREAM_FAULTS = [
     Fault("cut off the dead-letter topic", partial(upset_calls, lambda call: call.is_dead_letter(), fail)),
     Fault("block the archive", block_archive),
     Fault("kill a redrive, and repeat it", kill_redrive),
+    Fault("fill the disk under the archive", fill_the_disk),
+    *(Fault(f"kill tidy {step}", partial(kill_tidy_at, step)) for step in TIDY_STEPS),
+    *(Fault(f"kill load --replace {step}", partial(kill_replacement_at, step)) for step in LOAD_STEPS),
+    *(Fault(f"kill up {step}", partial(kill_up_at, step)) for step in UP_STEPS),
+    Fault("kill up and the services as they start", kill_up_and_services),
 ]
 REPLAY_FAULTS = [
     Fault("replay while the stream runs", replay_meanwhile),

@@ -4,8 +4,10 @@ A trap is a file named after a step. The first process to reach that step takes 
 process that it names, or to itself.
 """
 
+import errno
 import os
 import signal
+import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +24,11 @@ STREAM_STEPS = [
     "before the acknowledgement",
 ]
 REPLAY_STEPS = ["after staging", "before the transaction", "after the transaction"]
+TIDY_STEPS = ["after the merged object is written", "after a small object is deleted"]
+LOAD_STEPS = ["before the request", "after the request", "after the load is complete", *REPLAY_STEPS[1:]]
+UP_STEPS = ["after a topic is made", "after a table is made", "before the catalog"]
+#: While this file exists, a process that has the patch `heed_full_disk` can write only half of each archive object.
+FULL_DISK = Path("traps", "full disk")
 
 
 def launch(arguments, folder, output, environment, proxy_port, patches):
@@ -61,6 +68,49 @@ def trap_replay():
 
     _trap(LocalWarehouse, "stage", after="after staging")
     _trap(LocalWarehouse, "transact", "before the transaction", "after the transaction")
+
+
+def trap_tidy():
+    from headrace.archive import epoch
+    from headrace.storage.folder import FolderStore
+
+    # Every small object is then merged, so the traps are reached however few there are.
+    epoch.SMALL_OBJECTS = 0
+    _trap(epoch.Archive, "remove", before="after the merged object is written")
+    _trap(FolderStore, "delete", after="after a small object is deleted")
+
+
+def trap_load():
+    from headrace.archive.epoch import Archive
+    from headrace.archive.loads import Loads
+
+    _trap(Archive, "replace_loads", "before the request", "after the request")
+    _trap(Loads, "finish", after="after the load is complete")
+    trap_replay()
+
+
+def trap_up():
+    from headrace.archive.catalog import Catalog
+    from headrace.pubsub import PubSub
+    from headrace.warehouse.local import LocalWarehouse
+
+    _trap(PubSub, "ensure_topic", after="after a topic is made")
+    _trap(LocalWarehouse, "ensure_table", after="after a table is made")
+    _trap(Catalog, "change", before="before the catalog")
+
+
+def heed_full_disk():
+    """A test cannot mount a small disk, so the error is raised where a file system reports it at the latest."""
+    fsync = os.fsync
+
+    def fsync_unless_full(descriptor):
+        file = os.fstat(descriptor)
+        if FULL_DISK.exists() and stat.S_ISREG(file.st_mode):
+            os.ftruncate(descriptor, file.st_size // 2)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    os.fsync = fsync_unless_full
 
 
 def die_before_acknowledging():

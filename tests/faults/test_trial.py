@@ -24,6 +24,10 @@ STREAM = [
     "cut off the dead-letter topic",
     "kill a redrive, and repeat it",
     "kill the services after the append",
+    "fill the disk under the archive",
+    "kill tidy after a small object is deleted",
+    "kill load --replace after the load is complete",
+    "kill up after a table is made",
 ]
 REPLAY = ["kill a replay before the transaction", "replay while the stream runs"]
 

@@ -26,7 +26,7 @@ class Trial:
         self.consumers = []
         self.done = Counter()
         self._total, self._events = events, Events(Random(seed), events)
-        self._patches = [launcher.trap_stream, launcher.hasten_stalls, *consumer_patches]
+        self._patches = [launcher.trap_stream, launcher.hasten_stalls, launcher.heed_full_disk, *consumer_patches]
         self._lines = Counter()
         self._file = rig.folder / "events.jsonl"
         with self._witness() as client:
