@@ -28,6 +28,7 @@ lint: .venv/.installed-dev
 
 soak: .venv/.installed-dev
 	$(BIN)/python -m tests.faults.soak
+	$(BIN)/python -m tests.stateful.soak
 
 bench: .venv/.installed-dev .venv-dlt/.installed
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,0 +1,104 @@
+"""Comparing what a pipeline holds with its model, by contents."""
+
+from collections import Counter, defaultdict
+
+COUNTS = ("raw", "kept", "duplicates", "rejected", "filtered")
+
+
+def same(what, expected, found):
+    assert expected == found, f"{what}: expected {expected}, found {found}"
+
+
+def between(what, least, found, most):
+    assert least <= set(found) <= most, f"{what}: expected {sorted(least)} to {sorted(most)}, found {sorted(found)}"
+
+
+def same_items(what, expected, found):
+    expected, found = Counter(expected), Counter(found)
+    assert expected == found, f"{what} lacks {list(expected - found)}, and should not have {list(found - expected)}"
+
+
+def counts_of(result):
+    return {name: getattr(result, name) for name in COUNTS}
+
+
+def as_stored(rows, columns):
+    """A row has null in the columns that its spec did not have."""
+    return [tuple(row.get(name) for name in columns) for row in rows]
+
+
+def by_day(pipeline, table, columns):
+    days = defaultdict(list)
+    for row in pipeline.query(f"SELECT * FROM {table}").to_pylist():
+        days[row["event_date"]].append(tuple(row[name] for name in columns))
+    return days
+
+
+def view(pipeline, name, model):
+    """Returns the view's rows for each day."""
+    spec, columns = model.applied, model.applied.columns
+    shown = by_day(pipeline, name, columns)
+    reranked = {date for date, day in model.days.items() if day.ranked_by - {spec.keep_latest}}
+    for date in {*shown, *model.days}:
+        what, visible = f"the view on {date}", model.days[date].visible
+        if all(verdict == spec.judge(message) for message, verdict in visible.items()) and date not in reranked:
+            same_items(what, as_stored(spec.winners(visible), columns), shown[date])
+            continue
+        # Until a day is replayed after a change of spec, the manual does not say which copy of an event wins.
+        keys = {as_stored([verdict.row], columns)[0]: verdict.key for verdict in visible.values()}
+        same(f"the rows of {what} that no message should give", set(), set(shown[date]) - set(keys))
+        same_items(f"the keys of {what}", {verdict.key for verdict in visible.values()}, map(keys.get, shown[date]))
+    return shown
+
+
+def published_days(pipeline, name, model):
+    spec = model.applied
+    runs = {date: day.published for date, day in model.days.items() if day.published}
+    daily = by_day(pipeline, f"{name}_daily", spec.columns)
+    rejected = by_day(pipeline, f"{name}_rejected", ["outcome", "preview"])
+    reported = by_day(pipeline, f"{name}_totals", ["figure"]) if spec.report else {}
+    for table, days in ("_daily", daily), ("_rejected", rejected), ("the report", reported):
+        between(f"the days of {table}", set(), days, set(runs))
+    for date, run in runs.items():
+        same_items(f"_daily on {date}", as_stored(run.rows, spec.columns), daily[date])
+        turned_away = [(verdict.outcome, message) for message, verdict in run.verdicts.items() if not verdict.row]
+        same_items(
+            f"_rejected on {date}",
+            (
+                (outcome, _serial(message.data.decode()) if outcome == "rejected" else 0)
+                for outcome, message in turned_away
+            ),
+            ((outcome, _serial(preview) if outcome == "rejected" else 0) for outcome, preview in rejected[date]),
+        )
+        if spec.report and run.spec.report:
+            same(f"the report on {date}", [(run.spec.figure(run.rows),)], reported[date])
+
+
+def _serial(text):
+    """The serial number comes first in every message, also in a row of CSV and in JSON that is cut short."""
+    return int("".join(filter(str.isdigit, text.partition(",")[0])))
+
+
+def dead_letters(pipeline, model):
+    found = (letter.data for letter in pipeline.dead_letters())
+    same_items("the dead letters", (message.data for message in model.letters), found)
+
+
+def status(found, model, shown):
+    held = {date for date, day in model.days.items() if day.held}
+    same("the held days", sorted(held), found.held)
+    stale, touched = model.pending()
+    between("the pending days", stale - held, found.pending, touched - held)
+    same("the days of status", sorted(model.dates() | held), [day.date for day in found.days])
+    same("the number of dead letters", len(model.letters), found.dead_letters.count)
+    for day in found.days:
+        run = model.days[day.date].held or model.days[day.date].published
+        same(f"the counts of {day.date}", run.counts if run else dict.fromkeys(COUNTS), counts_of(day))
+        same(f"the visible rows of {day.date}", len(shown[day.date]), day.visible)
+
+
+def day_result(result, run):
+    """Settles the run's doubtful checks as the result has them."""
+    same(f"the counts of {result.date}", run.counts, counts_of(result))
+    between(f"the failed checks of {result.date}", run.failed, result.failed_checks, run.failed | run.doubtful)
+    run.failed = set(result.failed_checks)

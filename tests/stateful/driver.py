@@ -1,0 +1,268 @@
+"""One pipeline and its model. Each method gives both the same command, and compares their answers."""
+
+import copy
+import json
+import logging
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from unittest import mock
+
+from headrace import Pipeline, clients
+from headrace.errors import UsageError
+from headrace.replay import tidy
+from tests.stateful import comparing
+from tests.stateful.comparing import between, same
+from tests.stateful.events import Events, parsed
+from tests.stateful.model import Model
+from tests.stateful.spec import CHOICES, RULE, Spec
+
+MIDNIGHT_SECONDS = 10
+
+
+def now():
+    """Waits for a midnight that is near to pass, so that the model and the pipeline agree on the day of arrival."""
+    while any(_is_late(Spec(zone=zone)) for zone in CHOICES["zone"]):
+        time.sleep(1)
+    return datetime.now(UTC)
+
+
+def _is_late(spec):
+    present, soon = (datetime.fromtimestamp(time.time() + ahead, UTC) for ahead in (0, MIDNIGHT_SECONDS))
+    return spec.day_of(present) != spec.day_of(soon)
+
+
+class Driver:
+    def __init__(self, folder, name, spec, note):
+        """`note` is given each outcome that is reached, and optionally its details for the log."""
+        self.folder, self.name, self.note = folder, name, note
+        self.pipeline, self.model, self.events = Pipeline(folder / f"{name}.yaml"), Model(spec), Events()
+        #: The files that have been loaded, and the tables that someone else has made beside the pipeline's.
+        self.files, self.foreign = [], set()
+        self.edit(spec)
+        self.up()
+        self.archive = Path(self.pipeline.target.archive_root)
+
+    def compare_tables(self):
+        self.shown = comparing.view(self.pipeline, self.name, self.model)
+        comparing.published_days(self.pipeline, self.name, self.model)
+        if self.foreign:
+            same("the foreign tables that are gone", set(), self.foreign - set(tables(self.pipeline)))
+
+    def edit(self, spec, **other_keys):
+        self.pipeline.spec_path.write_text(json.dumps(spec.document(self.name) | other_keys))
+        self.model.spec = spec
+
+    def up(self):
+        self.pipeline.up()
+        self.model.apply()
+
+    def refused(self, command, naming):
+        before = self.everything()
+        try:
+            command()
+        except UsageError as error:
+            assert naming in str(error), f"the refusal does not name {naming!r}: {error}"
+        else:
+            raise AssertionError("the command was not refused")
+        same("what a refused command changed", set(), before ^ self.everything())
+
+    def everything(self):
+        """The archive's objects, the site's tables and the pipeline's runs."""
+        objects = {str(path.relative_to(self.archive)) for path in self.archive.rglob("*") if path.is_file()}
+        runs = self.pipeline.query(f"SELECT run_id FROM {self.name}_runs")["run_id"].to_pylist()
+        return {*objects, *tables(self.pipeline), *runs}
+
+    def publish(self, lines):
+        path = self.folder / "events.jsonl"
+        path.write_bytes(b"\n".join(lines) + b"\n")
+        self.note("messages published", lines)
+        self.model.publish(map(parsed, lines), now())
+        same("the number published", len(lines), self.pipeline.publish(path).published)
+
+    def consume(self, meanwhile=None):
+        """`meanwhile` is called once the consumer has started, and before it handles any message."""
+        self.model.apply()
+        started_with = self.model.spec, self.model.generation
+        with _WhenLogged("Consuming", meanwhile):
+            found = self.pipeline.consume(until_idle=True)
+        expected = self.model.consume(*started_with)
+        same(
+            "the consumer's accepted, rejected and filtered",
+            (expected["accepted"], expected["rejected"], expected["filtered"]),
+            (found.written + found.duplicates, found.rejected, found.filtered),
+        )
+
+    def redrive(self, only_for_the_rule):
+        found = self.pipeline.redrive(RULE if only_for_the_rule else None)
+        same("the number redriven", (self.model.redrive(only_for_the_rule), 0), (found.redriven, found.left))
+
+    def load(self, file, encoding="utf-8", replace=False, force=False):
+        (self.folder / file.name).write_bytes(file.content)
+        self.files += [] if file in self.files else [file]
+        self.note("files loaded", file, encoding, f"{replace=} {force=}")
+        self._prepare()
+        dates, asked = self.model.load(file, encoding, replace, now())
+        path = self.folder / file.name
+        results = self.pipeline.load(path, date=file.day, replace=replace, force=force, encoding=encoding)
+        same("the days that were rebuilt", dates, [result.date for result in results])
+        for result in results:
+            run = self.model.build(result.date, self.model.kept(), asked[result.date])
+            self._end(self.model, result, run, force, by_load=True)
+
+    def _prepare(self):
+        self.model.apply()
+        self.model.refile()
+
+    def replay(self, which, force=False, withdraw=False):
+        """`which` is a date, "pending" or "all"."""
+        self.note("replays", which, f"{force=} {withdraw=}")
+        if withdraw:
+            self.model.withdraw(which)
+        self._prepare()
+        results = self.pipeline.replay(**_flags(which), force=force, withdraw_replacement=withdraw)
+        least, most = _chosen(self.model, which)
+        results = {result.date: result for result in results}
+        between("the days that were rebuilt", set(), results, most)
+        for date in sorted(least | results.keys()):
+            run = self.model.build(date, self.model.kept())
+            if date in results:
+                self._end(self.model, results[date], run, force)
+            else:
+                unfinished = which == "pending" and date >= self.model.spec.day_of(now())
+                assert unfinished and run.failed == {"volume_band"}, f"{date} was not rebuilt"
+
+    def _end(self, model, result, run, force, by_load=False):
+        self.note(f"days {result.status}", result.date, result.failed_checks)
+        comparing.day_result(result, run)
+        held = run.is_held(force, by_load)
+        same(f"the status of {result.date}", "held" if held else "published", result.status)
+        for check in run.failed:
+            self.note(f"days {'held by' if held else 'forced past'} {check}")
+        model.end(result.date, run, held)
+
+    def dry_run(self, which):
+        self.note("dry runs", which)
+        before, model = self.everything(), copy.deepcopy(self.model)
+        results = self.pipeline.replay(**_flags(which), dry_run=True)
+        same("what a dry run changed", set(), before ^ self.everything())
+        same("the statuses of a dry run", set(), {result.status for result in results} - {"planned"})
+        if model.spec.needs_new_epoch(model.applied):
+            model = model.in_new_epoch()
+            for result in results:
+                same(f"the counts of {result.date}", model.build(result.date, {}).counts, comparing.counts_of(result))
+            return
+        # A dry run may also list a day that refiling would leave empty.
+        earlier = self.model.dates()
+        model.refile()
+        least, most = _chosen(model, which)
+        between("the days of a dry run", least, [result.date for result in results], most | earlier)
+        kept = model.kept()
+        for result in results:
+            run, published = model.build(result.date, kept), model.days[result.date].published
+            comparing.day_result(result, run)
+            kept |= {} if run.failed else {result.date: len(run.rows)}
+            if "empty_archive" not in run.failed:
+                growth = len(run.rows) - len(published.rows if published else [])
+                same(f"the rows that {result.date} would gain", growth, result.added - result.removed)
+
+    def switch_epoch(self, force):
+        """Run `replay --all` for a spec that needs it. If a held day bars the switch, the old spec is put back."""
+        old, new = self.model, self.model.in_new_epoch()
+        results = {result.date: result for result in self.pipeline.replay(all=True, force=force)}
+        self.note("switches tried", f"{force=}", [(*vars(each).values(),) for each in results.values()])
+        between("the days of the new epoch", new.dates(), results, new.dates() | old.dates())
+        barred, held = False, []
+        for date in sorted(new.dates() | old.dates()):
+            run, (failed, doubtful) = new.build(date, new.kept()), old.bars_to_a_switch(date)
+            if not run.verdicts:
+                run.failed = set()
+            elif not run.rows:
+                doubtful |= {"nothing_kept"}
+                run.failed -= {"nothing_kept"}
+            own_checks = run.is_held(force)
+            barred |= bool(failed) and not force
+            if date in results:
+                run.doubtful |= failed | doubtful
+                comparing.day_result(results[date], run)
+                # A day that was held before, and shows no rows, loses nothing by staying held.
+                harmless = old.days[date].held and not old.days[date].visible
+                barred |= run.is_held(force) and not harmless
+                held += [date] if run.is_held(force) else []
+            if run.verdicts:
+                new.end(date, run, own_checks or date in held)
+        for date, result in results.items():
+            same(
+                f"the status of {date}", "held" if date in held else "planned" if barred else "published", result.status
+            )
+        self.note("switches barred" if barred else "switches made")
+        if barred:
+            assert held, "the switch was barred, and no day is held"
+            self.edit(old.applied)
+        else:
+            self.model = new
+
+    def tidy(self, days_later):
+        """`days_later` makes today's rows of `_live` old enough to be dropped."""
+        self.model.apply()
+        with mock.patch.object(tidy, "LIVE_DAYS", 0 if days_later else tidy.LIVE_DAYS):
+            found = self.pipeline.tidy()
+        for name, number in vars(found).items():
+            if number:
+                self.note(f"tidies with {name}")
+
+    def lose_objects(self, date):
+        for path in self.archive.glob(f"**/dt={date}/*.parquet"):
+            path.unlink()
+        self.note("days that lost their objects", date)
+        self.model.lose(date)
+
+    def audit(self, date):
+        found, model = self.pipeline.audit(date), copy.deepcopy(self.model)
+        self.note("audits that add up" if found.adds_up else "audits that do not add up", found)
+        model.refile()
+        run, day, columns = model.build(date, {}), model.days[date], model.spec.columns
+        same(f"the audit's counts of {date}", run.counts, comparing.counts_of(found))
+        agrees = sorted(comparing.as_stored(run.rows, columns)) == sorted(self.shown[date])
+        if not agrees or "archive_shrank" in run.failed:
+            assert not found.adds_up, f"the audit of {date} passed, though readers do not see what the archive gives"
+        elif not day.missing and (not model.is_stale(date) or day.visible.keys() <= day.messages):
+            assert found.adds_up, f"the audit of {date} failed: {found}"
+
+
+def tables(pipeline):
+    return clients.warehouse(pipeline.target).tables()
+
+
+def _flags(which):
+    return {which: True} if isinstance(which, str) else {"date": which}
+
+
+def _chosen(model, which):
+    """The days that a replay must rebuild, and those that it may."""
+    if which == "pending":
+        held = {date for date, day in model.days.items() if day.held and day.messages}
+        return tuple(dates | held for dates in model.pending())
+    return (model.dates(),) * 2 if which == "all" else ({which},) * 2
+
+
+class _WhenLogged(logging.Handler):
+    """Calls a function, in the thread that logs, when Headrace first logs a line that starts with these words."""
+
+    def __init__(self, words, function):
+        super().__init__()
+        self._words, self._function, self._logger = words, function, logging.getLogger("headrace")
+
+    def __enter__(self):
+        self._level = self._logger.level
+        self._logger.setLevel(logging.INFO)
+        self._logger.addHandler(self)
+
+    def __exit__(self, *_):
+        self._logger.removeHandler(self)
+        self._logger.setLevel(self._level)
+
+    def handle(self, record):
+        if self._function and record.getMessage().startswith(self._words):
+            function, self._function = self._function, None
+            function()

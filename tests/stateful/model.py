@@ -1,0 +1,271 @@
+"""What one pipeline should hold after each command, by the manual. Nothing here may import Headrace."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import timedelta
+from itertools import count
+
+from tests.stateful.spec import CHECKS, Message, Spec
+
+#: Only the `--force` of `replay` overrides the first two, and nothing overrides the others.
+LOSSES = {"held_replacement", "archive_shrank"}
+NEVER_FORCED = {"empty_archive", "all_rows_lost"}
+
+_numbers = count()
+
+
+@dataclass
+class Run:
+    """One day, built from these messages."""
+
+    spec: Spec
+    generation: int
+    verdicts: dict
+    #: The checks that must fail, and those that the manual lets go either way.
+    failed: set = field(default_factory=set)
+    doubtful: set = field(default_factory=set)
+
+    @property
+    def rows(self):
+        return self.spec.winners(self.verdicts)
+
+    @property
+    def loads(self):
+        return {message.load for message in self.verdicts} - {None}
+
+    @property
+    def counts(self):
+        outcomes, kept = Counter(verdict.outcome for verdict in self.verdicts.values()), len(self.rows)
+        counts = {"raw": len(self.verdicts), "kept": kept, "duplicates": outcomes["accepted"] - kept}
+        return counts | {"rejected": outcomes["rejected"], "filtered": outcomes["filtered"]}
+
+    def is_held(self, force, by_load=False):
+        return bool(self.failed & (NEVER_FORCED | (LOSSES if by_load else set())) if force else self.failed)
+
+
+@dataclass
+class Day:
+    #: The archive's messages, and the loads among them that do not count.
+    filed: set = field(default_factory=set)
+    set_aside: set = field(default_factory=set)
+    #: The messages whose objects were deleted, until that loss is accepted.
+    lost: set = field(default_factory=set)
+    #: For each message that the stream accepted, the generation of the spec and its verdict.
+    streamed: dict = field(default_factory=dict)
+    #: Each value of `keep_latest` under which copies have been left out of the day's stored rows.
+    ranked_by: set = field(default_factory=set)
+    published: Run | None = None
+    held: Run | None = None
+    #: Whether the archive was written to since the day published, even if only with copies.
+    touched: bool = False
+    #: While a replacement waits: what was set aside before it, and the loads that it brought in.
+    undo: tuple | None = None
+
+    @property
+    def messages(self):
+        return {message for message in self.filed if message.load not in self.set_aside}
+
+    @property
+    def dropped(self):
+        """The published loads whose replacement waits."""
+        return self.published.loads & self.set_aside if self.published else set()
+
+    @property
+    def missing(self):
+        return {message for message in self.lost - self.filed if message.load not in self.set_aside}
+
+    @property
+    def visible(self):
+        """The verdict on each message that readers must see, unless another copy of its event wins."""
+        judged = self.published.verdicts if self.published else {}
+        verdicts = {message: verdict for message, verdict in judged.items() if verdict.row}
+        for message, (generation, verdict) in self.streamed.items():
+            if message not in judged or generation > self.published.generation:
+                verdicts.setdefault(message, verdict)
+        return verdicts
+
+    def request(self, set_aside, brought):
+        before, brought_earlier = self.undo or (self.set_aside, set())
+        self.set_aside, self.touched = set_aside, True
+        self.undo = (before, brought_earlier | brought) if self.dropped else None
+
+
+class Model:
+    def __init__(self, spec):
+        #: The spec in the file, the one that a command last applied, and how many have been applied.
+        self.spec = self.applied = spec
+        self.generation = 0
+        self.days = defaultdict(Day)
+        self.backlog = []
+        #: The verdict that sent each waiting dead letter.
+        self.letters = {}
+        #: The messages of each load, by its file and encoding.
+        self.loads = {}
+
+    def apply(self):
+        self.generation += not self.spec.same_as(self.applied)
+        self.applied = self.spec
+
+    def publish(self, rows, now):
+        self.backlog += [Message(next(_numbers), data, fields, now) for data, fields in rows]
+
+    def consume(self, spec, generation):
+        """Returns how many messages had each outcome."""
+        outcomes = Counter()
+        for message in self.backlog:
+            verdict, day = spec.judge(message), self._file(message, spec.day(message))
+            outcomes[verdict.outcome] += 1
+            if verdict.row:
+                day.streamed[message] = generation, verdict
+                day.ranked_by.add(spec.keep_latest)
+            elif verdict.outcome == "rejected":
+                self.letters[message] = verdict
+        self.backlog = []
+        return outcomes
+
+    def redrive(self, only_for_the_rule):
+        sent = [message for message, verdict in self.letters.items() if verdict.breaks_rule or not only_for_the_rule]
+        for message in sent:
+            del self.letters[message]
+        self.backlog += sent
+        return len(sent)
+
+    def _file(self, message, date):
+        day = self.days[date]
+        day.filed.add(message)
+        day.touched = True
+        return day
+
+    def refile(self):
+        """Move each message that had no readable time, and has one now, to its day."""
+        for date, day in list(self.days.items()):
+            for message in day.messages:
+                if (own := self.spec.own_day(message)) not in (None, date):
+                    day.filed.remove(message)
+                    day.touched = True
+                    self._file(message, own)
+
+    def load(self, file, encoding, replace, now):
+        """Returns the days to rebuild, and those of them on which this command sets loads aside."""
+        spec, known = self.spec, (file, encoding) in self.loads
+        if not known:
+            number, arrival = next(_numbers), file.day or spec.day_of(now)
+            self.loads[file, encoding] = [Message(next(_numbers), *row, arrival, number) for row in file.rows(encoding)]
+        messages = self.loads[file, encoding]
+        load = messages[0].load
+        readings = {each[0].load for (other, _), each in self.loads.items() if other == file} - {load}
+        corrected = readings & {message.load for day in self.days.values() for message in day.messages}
+        for message in messages:
+            if not known or corrected or (replace and file.day in (None, spec.day(message))):
+                self._file(message, spec.day(message))
+        dates = {spec.own_day(message) for message in messages} - {None}
+        rebuilt, asked = dates | ({file.day} - {None}), defaultdict(set)
+        for date, day in self.days.items():
+            if corrected and any(message.load in {load, *corrected} for message in day.filed):
+                day.request((day.set_aside | corrected) - {load}, {load})
+                asked[date] = corrected
+                rebuilt |= {date} if day.published else set()
+        for date in ({file.day} if file.day else dates) if replace else ():
+            day = self.days[date]
+            day.request({message.load for message in day.filed | day.lost} - {None, load}, {load})
+            asked[date] = day.set_aside
+        return sorted(rebuilt), asked
+
+    def withdraw(self, date):
+        day = self.days[date]
+        before, brought = day.undo
+        day.set_aside, day.undo = before | (brought - day.published.loads), None
+
+    def lose(self, date):
+        day = self.days[date]
+        day.lost |= day.messages
+        day.filed = set()
+
+    def build(self, date, kept, asked=frozenset()):
+        """`kept` has each published day's number of rows. `asked` are the loads that this command sets aside."""
+        day, spec = self.days[date], self.spec
+        run = Run(spec, self.generation, {message: spec.judge(message) for message in day.messages})
+        if not run.verdicts and (not day.published or day.published.rows):
+            run.failed.add("empty_archive")
+        else:
+            run.failed |= set(_failed_checks(run, date, kept))
+            if not run.rows and day.visible:
+                run.failed.add("all_rows_lost")
+            elif not run.rows and run.counts["rejected"] and run.loads:
+                timed = any(spec.own_day(message) for message in run.verdicts if message.load is not None)
+                (run.failed if timed else run.doubtful).add("nothing_kept")
+            if day.missing:
+                # After a change to how times are read, a rejected message may have left for its own day.
+                before = day.published.spec
+                sure = (spec.old_at, spec.nulls) == (before.old_at, before.nulls) or day.missing & day.visible.keys()
+                (run.failed if sure else run.doubtful).add("archive_shrank")
+        if not day.dropped <= asked and not self.is_retried(day):
+            run.failed.add("held_replacement")
+        return run
+
+    @staticmethod
+    def is_retried(day):
+        """A held replacement is judged again only for as long as nothing else has come."""
+        return day.held and "held_replacement" not in day.held.failed and day.held.verdicts.keys() == day.messages
+
+    def end(self, date, run, held):
+        day = self.days[date]
+        if held:
+            day.held = run
+            return
+        for message in day.missing:
+            day.streamed.pop(message, None)
+        day.published, day.held, day.touched, day.undo, day.lost = run, None, False, None, set()
+        day.ranked_by = {run.spec.keep_latest}
+
+    def kept(self):
+        return {date: len(day.published.rows) for date, day in self.days.items() if day.published}
+
+    def dates(self):
+        """The days that have messages or have published."""
+        return {date for date, day in self.days.items() if day.messages or day.published}
+
+    def is_stale(self, date):
+        run = self.days[date].published
+        return not run or run.verdicts.keys() != self.days[date].messages or not run.spec.same_as(self.spec)
+
+    def pending(self):
+        """The days that must be pending unless they are held, and those that may be."""
+        stale = set(filter(self.is_stale, self.dates()))
+        return stale, stale | {date for date in self.dates() if self.days[date].touched}
+
+    def in_new_epoch(self):
+        """The model after a switch of epoch, before any day is built."""
+        new = Model(self.spec)
+        new.generation, new.backlog, new.letters, new.loads = (
+            self.generation + 1,
+            self.backlog,
+            self.letters,
+            self.loads,
+        )
+        for day in self.days.values():
+            for message in day.messages:
+                new._file(message, self.spec.day(message))
+        return new
+
+    def bars_to_a_switch(self, date):
+        """The checks on the old epoch's day that must fail, and those that may."""
+        day, failed, doubtful = self.days[date], set(), set()
+        if day.dropped and not self.is_retried(day):
+            failed.add("held_replacement")
+        if day.missing:
+            failed.add("archive_shrank")
+        if day.visible and not any(self.spec.judge(message).row for message in day.messages):
+            doubtful |= NEVER_FORCED
+        return failed, doubtful
+
+
+def _failed_checks(run, date, kept):
+    check, counts = run.spec.check, run.counts
+    usual = kept.get(date - timedelta(days=1)) or kept.get(date - timedelta(days=7))
+    if (
+        (check == "max_rejected" and counts["rejected"] > CHECKS[check] * counts["raw"])
+        or (check == "volume_band" and usual and abs(counts["kept"] - usual) > CHECKS[check] * usual)
+        or (check == "nothing_huge" and any(row["qty"] > CHECKS[check] for row in run.rows))
+    ):
+        yield check

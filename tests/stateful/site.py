@@ -1,0 +1,109 @@
+"""A seeded run of the machine. All its examples share one set of local services, which run in this process."""
+
+import tempfile
+import time
+from collections import Counter
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from random import Random
+
+import hypothesis
+from hypothesis.stateful import run_state_machine_as_test
+
+from headrace import Pipeline
+from tests.stateful import thrift
+from tests.stateful.machine import Operator
+from tests.stateful.spec import TOWNS
+
+STEPS_PER_EXAMPLE = 50
+
+
+class _Stop(BaseException):
+    """Ends the run. Hypothesis lets it through, where it would run a failed example again."""
+
+
+class Site:
+    def __init__(self, folder, seed, report):
+        self.folder, self._seed, self._report = folder, seed, report
+        #: How often each step ran, the CPU seconds that it took, and how often each outcome was reached.
+        self.steps, self.seconds, self.outcomes = Counter(), Counter(), Counter()
+        self._examples, self._limit, self._failure = 0, None, None
+        for edition, towns in TOWNS.items():
+            lines = ["shop,town", *map(",".join, towns.items())]
+            (folder / f"towns{edition}.csv").write_text("\n".join(lines) + "\n")
+
+    @classmethod
+    @contextmanager
+    def serving(cls, seed=0, report=lambda text: None, exact=False):
+        with tempfile.TemporaryDirectory(prefix="headrace-stateful-") as name:
+            folder = Path(name)
+            (folder / "site.yaml").write_text("{name: site, columns: {id: STRING}}")
+            with nullcontext() if exact else thrift.applied(), Pipeline(folder / "site.yaml").serving():
+                yield cls(folder, seed, report)
+
+    def explore(self, steps):
+        """Let Hypothesis choose this many steps. A failure is raised with a note of the steps that led to it."""
+        self._limit = self.steps.total() + steps
+        settings = hypothesis.settings(
+            max_examples=steps,
+            stateful_step_count=STEPS_PER_EXAMPLE,
+            phases=[hypothesis.Phase.generate],
+            suppress_health_check=list(hypothesis.HealthCheck),
+            deadline=None,
+            database=None,
+            derandomize=False,
+        )
+        with suppress(_Stop):
+            run_state_machine_as_test(hypothesis.seed(self._seed)(lambda: Operator(self)), settings=settings)
+        self._raise_failure()
+
+    def repeat(self, steps):
+        """Take the steps of one example again. Each is `name:seed`, as a failure prints them."""
+        machine, self._limit = Operator(self), None
+        with suppress(_Stop):
+            for name, seed in (step.split(":") for step in steps):
+                machine.take(name, int(seed))
+        machine.teardown()
+        self._raise_failure()
+
+    def _raise_failure(self):
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    def begin_example(self):
+        """Returns a name that no earlier example has used."""
+        self._examples += 1
+        self._taken, self._log = [], []
+        return f"shop{self._examples:05}"
+
+    def stir(self, seed):
+        """Hypothesis favours small numbers and ones that it has drawn before, which would give the same events."""
+        return Random(f"{self._seed} {self.steps.total()} {seed}").randrange(10**6)
+
+    @contextmanager
+    def step(self, name, seed):
+        if self.steps.total() == self._limit:
+            raise _Stop
+        self._taken.append(f"{name}:{seed}")
+        self._log.append(self._taken[-1])
+        started = time.process_time()
+        try:
+            yield
+        except Exception as error:
+            error.add_note("\n".join(["", *self._log, ""]))
+            error.add_note(f"To repeat it: python -m tests.stateful.soak --repeat {' '.join(self._taken)}")
+            self._failure = error
+            raise _Stop from None
+        finally:
+            self.steps[name] += 1
+            self.seconds[name] += time.process_time() - started
+        if self.steps.total() % 250 == 0:
+            self._report(f"{self.steps.total():,} steps")
+
+    def note(self, outcome, *details):
+        """Count an outcome, and log its details under the current step."""
+        if outcome:
+            self.outcomes[outcome] += 1
+        if details:
+            self._log.append(f"    {f'{outcome}: ' if outcome else ''}{' '.join(map(str, details))}")
