@@ -171,7 +171,7 @@ def _reports(tables: Tables) -> dict[str, Table]:
         except QueryError as error:
             raise QueryError(f"reports.{name}: {error}") from error
         fields = [field for field in given if field.name.lower() != "event_date"]
-        if not all(re.fullmatch(r"[A-Za-z_]\w*", field.name) for field in fields):
+        if not all(re.fullmatch(r"(?!f\d+_$)[A-Za-z_]\w*", field.name) for field in fields):
             raise QueryError(f"reports.{name}: give every column of the query a name of its own, with AS.")
         found[name] = Table(
             tables.report(name), pa.schema([*fields, pa.field("event_date", pa.date32())]), "event_date"

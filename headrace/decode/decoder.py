@@ -79,18 +79,15 @@ class Decoder:
             if column.expr and not fields:
                 raise UsageError(f"columns.{name}.expr: it is computed from the columns above it, and there are none.")
             if column.expr:
-                result = "BYTES" if column.type == "BYTES" else "STRING"
-                self._computed[name] = Expression(f"columns.{name}.expr", column.expr, pa.schema(fields), result)
+                self._computed[name] = Expression(f"columns.{name}.expr", column.expr, pa.schema(fields), column.type)
             fields.append(schema.field(name, column))
         #: The spec's columns, then the lookups'.
         self.columns = pa.schema(
             [*fields, *(field for lookup in self._lookups.values() for field in lookup.rows.schema)]
         )
         self.schema = pa.schema([*self.columns, *ADDED_FIELDS])
-        self._where = Expression("where", spec.where, self.columns, "BOOL") if spec.where else None
-        self._rules = {
-            name: Expression(f"rules.{name}", text, self.columns, "BOOL") for name, text in spec.rules.items()
-        }
+        self._where = Expression("where", spec.where, self.columns) if spec.where else None
+        self._rules = {name: Expression(f"rules.{name}", text, self.columns) for name, text in spec.rules.items()}
         self._time_inputs = inputs_of(spec, spec.time) if spec.time else []
         taken_bytes = sum(
             int(row_bytes(lookup.rows).max(initial=0)) for lookup in self._lookups.values() if lookup.rows.num_columns

@@ -1,78 +1,83 @@
-"""A spec's `expr`, `where` and `rules`: GoogleSQL over one row, run on a batch by DuckDB."""
+"""A spec's `expr`, `where` and `rules`: GoogleSQL over one row, run on a batch by DuckDB.
 
-import threading
+Whether a row fails depends on that row alone. DuckDB does not count the memory of the values that it computes, so the
+limits are in the SQL itself. A batch runs with a small allowance for each row, and the rows that fail then run again, a
+few at a time, with the whole of the stated limits.
+"""
 
 import duckdb
 import numpy as np
 import pyarrow as pa
-from sqlglot import exp
 
-from headrace import schema, sql
+from headrace import limits, schema, sql
 from headrace.decode.fields import present
 from headrace.errors import QueryError
-from headrace.sql import duck
+from headrace.sql import duck, rows
 
-_UNREPEATABLE = (exp.CurrentDate, exp.CurrentDatetime, exp.CurrentTime, exp.CurrentTimestamp, exp.Rand, exp.Uuid)
-_local = threading.local()
+#: DuckDB computes 2,048 rows at a time, so this comes to 128 MB.
+_BYTES_IN_A_BATCH = 64_000
+_LARGE_ROWS_AT_ONCE = 4
 
 
 def _run(query: str, table: pa.Table) -> pa.Array:
-    if not hasattr(_local, "connection"):
-        _local.connection = duck.connect(threads=1)
-    _local.connection.register("batch", table)
+    connection = duck.scratch()
     try:
-        return _local.connection.sql(query).to_arrow_table().column(0).combine_chunks()
-    finally:
-        _local.connection.unregister("batch")
+        connection.register(rows.BATCH, table)
+        try:
+            return connection.sql(query).to_arrow_table().column(0).combine_chunks()
+        finally:
+            connection.unregister(rows.BATCH)
+    except (duckdb.FatalException, duckdb.InternalException):
+        duck.scratch(renew=True)  # After these, DuckDB refuses every query on the same database.
+        raise
 
 
 class Expression:
     """Compiled, and tried on no rows, when it is made, so that a mistake is reported under its key in the spec."""
 
-    def __init__(self, key: str, text: str, columns: pa.Schema, result: str) -> None:
-        """`result` is BOOL or BYTES, or STRING for the value's text whatever its type."""
+    def __init__(self, key: str, text: str, columns: pa.Schema, column_type: str | None = None) -> None:
+        """A condition has no `column_type`. For a column of any type but BYTES, the result is the value's text."""
         try:
             self.uses = sql.column_names(text)
-            used = [field for field in columns if field.name.lower() in self.uses] or [columns.field(0)]
+            used = pa.schema([field for field in columns if field.name.lower() in self.uses] or [columns.field(0)])
             self._schema = pa.schema(map(schema.unmarked, used))
-            self._query = _compile(sql.parse(text), columns, result)
-            self._type = _run(self._query, self._schema.empty_table()).type
+            self._query = rows.translate(text, used, column_type, _BYTES_IN_A_BATCH)
+            self._large = (
+                rows.translate(text, used, column_type, limits.SQL_SUBQUERY_BYTES)
+                if self._query.bounded
+                else self._query
+            )
+            self._type = _run(self._query.sql, self._schema.empty_table()).type
         except QueryError as error:
             raise QueryError(f"{key}: {error}") from error
         except duckdb.Error as error:
             raise QueryError(f"{key}: {duck.explain(error)} (the columns here: {', '.join(columns.names)})") from error
-        if self._type.field(0).type != schema.ARROW_TYPES[result]:
-            raise QueryError(f"{key}: expected an expression of type {result}; got {text!r}")
+        self.findings = self._query.findings
+        wanted = column_type or "BOOL"
+        if column_type in (None, "BYTES") and self._type.field(0).type != schema.ARROW_TYPES[wanted]:
+            raise QueryError(f"{key}: expected an expression of type {wanted}; got {text!r}")
 
     def evaluate(self, columns: dict[str, pa.Array]) -> tuple[pa.Array, np.ndarray]:
         """The values, and the rows on which the expression fails (a bad cast, a division by zero)."""
-        results = self._evaluate(pa.table({field.name: columns[field.name].view(field.type) for field in self._schema}))
+        table = pa.table({field.name: columns[field.name].view(field.type) for field in self._schema})
+        results = self._isolating(self._query.sql, table)
+        if self._query.bounded and results.null_count:
+            failed = np.flatnonzero(~present(results))
+            groups = np.split(failed, range(_LARGE_ROWS_AT_ONCE, len(failed), _LARGE_ROWS_AT_ONCE))
+            again = [self._isolating(self._large.sql, table.take(group)) for group in groups]
+            places = np.arange(len(table))
+            places[failed] = len(table) + np.arange(len(failed))
+            results = pa.concat_arrays([results, *again]).take(places)
         return results.flatten()[0], ~present(results)
 
-    def _evaluate(self, table: pa.Table) -> pa.Array:
+    def _isolating(self, query: str, table: pa.Table) -> pa.Array:
+        """TRY lets some errors through. The batch is then halved until the rows that raise them are found."""
         try:
-            return _run(self._query, table)
-        except (duckdb.DataError, duckdb.InvalidInputException):
+            return _run(query, table)
+        except duckdb.InterruptException:
+            raise
+        except (duckdb.Error, pa.ArrowException, OSError, MemoryError, UnicodeError):
             if len(table) <= 1:
                 return pa.nulls(len(table), self._type)
             middle = len(table) // 2
-            return pa.concat_arrays([self._evaluate(table[:middle]), self._evaluate(table[middle:])])
-
-
-def _compile(tree: exp.Expr, columns: pa.Schema, result: str) -> str:
-    if tree.find(*_UNREPEATABLE):
-        raise QueryError("the clock and random values cannot be used: a replay must give what the stream gave.")
-    if tree.find(exp.Table, exp.Parameter) or any(
-        not node.find_ancestor(exp.Select) for node in tree.find_all(exp.AggFunc, exp.Window, exp.Star)
-    ):
-        raise QueryError("expected an expression over one row's columns. Use a lookup or a check for other rows.")
-    if not isinstance(tree, exp.Condition | exp.Subquery):
-        raise QueryError("expected an expression, such as fare > 0.")
-    # TRY cannot hold a subquery: there a failing batch is halved until the row is found.
-    guard = "" if tree.find(exp.Select) else "TRY"
-    inner = duck.translate(exp.select(exp.paren(tree)).from_("batch"), lambda _: columns)
-    value = inner.removeprefix("SELECT ").removesuffix(" FROM batch")
-    if result == "STRING":
-        value = f"CAST({value} AS VARCHAR)"
-    # A null struct is a failure; a struct that holds null is a null value.
-    return f"SELECT {guard}({{'value': {value}}}) FROM batch"
+            return pa.concat_arrays([self._isolating(query, table[:middle]), self._isolating(query, table[middle:])])

@@ -1,24 +1,35 @@
 """GoogleSQL: parsing users' queries, and running it in DuckDB with BigQuery's meaning."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import sqlglot
 from sqlglot import exp
 
 from headrace.errors import QueryError
 from headrace.spec import Spec
+from headrace.sql import parser
 
 
+@contextmanager
+def bounded_nesting() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError as error:
+        raise QueryError("the SQL is nested too deeply. Split it up.") from error
+
+
+@bounded_nesting()
 def parse(sql: str) -> exp.Expr:
     """Parse exactly one statement or expression."""
     try:
-        statements = [tree for tree in sqlglot.parse(sql, "bigquery") if tree and not isinstance(tree, exp.Semicolon)]
+        statements = [tree for tree in parser.statements(sql) if tree and not isinstance(tree, exp.Semicolon)]
     except sqlglot.ParseError as error:
         detail = error.errors[0] if error.errors else {}
         where = f" near {detail['highlight']!r} (line {detail['line']})" if detail.get("line") else ""
         raise QueryError(f"not valid GoogleSQL{where}. Put `backticks` round a name that is a keyword.") from error
     except sqlglot.TokenError as error:
         raise QueryError("not valid GoogleSQL: a quote or comment is not closed.") from error
-    except RecursionError as error:
-        raise QueryError("the SQL is nested too deeply. Split it up.") from error
     if len(statements) != 1:
         raise QueryError(f"expected one SQL statement; got {len(statements)}.")
     return statements[0]

@@ -2,13 +2,12 @@
 
 import duckdb
 import pyarrow as pa
-import sqlglot
 from duckdb.sqltypes import DuckDBPyType
 
 from headrace import schema
 from headrace.errors import QueryError
 
-_DUCKDB_TYPES = {
+DUCKDB_TYPES = {
     "STRING": "VARCHAR",
     "INT64": "BIGINT",
     "FLOAT64": "DOUBLE",
@@ -36,7 +35,7 @@ _RESULT_TYPES = {
 
 
 def quoted(name: str) -> str:
-    return sqlglot.to_identifier(name, quoted=True).sql("duckdb")
+    return '"' + name.replace('"', '""') + '"'
 
 
 def duckdb_type(field: pa.Field) -> str:
@@ -44,15 +43,15 @@ def duckdb_type(field: pa.Field) -> str:
     if name == "RECORD":
         children = (f"{quoted(child.name)} {duckdb_type(child)}" for child in schema.element_type(field))
         name = f"STRUCT({', '.join(children)})"
-    return _DUCKDB_TYPES.get(name, name) + ("[]" if pa.types.is_list(field.type) else "")
+    return DUCKDB_TYPES.get(name, name) + ("[]" if pa.types.is_list(field.type) else "")
 
 
 def result_schema(result: duckdb.DuckDBPyRelation) -> pa.Schema:
-    return pa.schema(_field(*column) for column in zip(result.columns, result.types, strict=True))
+    return pa.schema(result_field(*column) for column in zip(result.columns, result.types, strict=True))
 
 
-def _field(name: str, kind: DuckDBPyType) -> pa.Field:
-    children = [_field(*child) for child in kind.children] if kind.id in ("list", "struct") else []  # type: ignore[arg-type]
+def result_field(name: str, kind: DuckDBPyType) -> pa.Field:
+    children = [result_field(*child) for child in kind.children] if kind.id in ("list", "struct") else []  # type: ignore[arg-type]
     if kind.id == "list":
         if pa.types.is_list(children[0].type):
             raise QueryError(f"{name}: BigQuery has no arrays of arrays. Use an array of STRUCTs.")

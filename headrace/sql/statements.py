@@ -4,8 +4,9 @@ from sqlglot import exp
 
 from headrace import sql
 from headrace.errors import QueryError
-from headrace.sql import duck
+from headrace.sql.calls import Findings
 from headrace.sql.parameters import Parameters, inlined
+from headrace.sql.queries import Schemas, Translator
 
 _STATEMENTS = (
     exp.Query,
@@ -20,11 +21,20 @@ _STATEMENTS = (
 )
 
 
-def translate(text: str, parameters: Parameters, schemas: duck.Schemas) -> str:
+def translate(text: str, parameters: Parameters, schemas: Schemas) -> str:
     """`schemas` gives the columns of each table, or None if there is no such table."""
     tree = sql.parse(inlined(text, parameters))
     if not isinstance(tree, _STATEMENTS):
         raise QueryError("expected a GoogleSQL query, or a statement such as INSERT, DELETE or CREATE.")
     if parameter := tree.find(exp.Parameter):
         raise QueryError(f"the parameter @{parameter.name} has no value here.")
-    return duck.translate(tree, schemas)
+    with sql.bounded_nesting():
+        return Translator(schemas).statement(tree)
+
+
+def findings_of(text: str, schemas: Schemas, parameters: Parameters | None = None) -> Findings:
+    """What translating the statement shows about it."""
+    translator = Translator(schemas)
+    with sql.bounded_nesting():
+        translator.statement(sql.parse(inlined(text, parameters or {})))
+    return translator.findings

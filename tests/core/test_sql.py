@@ -1,5 +1,7 @@
 """GoogleSQL means locally what it means in BigQuery."""
 
+from decimal import Decimal
+
 import pytest
 
 from headrace.display import plain, records
@@ -30,7 +32,7 @@ def database(tmp_path_factory):
         ("SUM(SAFE_CAST(s AS INT64))", 2),
         ("EXTRACT(HOUR FROM TIMESTAMP '2024-01-01 23:00:00+02')", 21),
         ("DATE(TIMESTAMP '2024-01-01 23:00:00', 'Asia/Tokyo')", "2024-01-02"),
-        ("[STRUCT(JSON '{\"a\": 0.12345678901234567890}' AS j)]", [{"j": {"a": "0.12345678901234567890"}}]),
+        ("[STRUCT(JSON '{\"a\": 0.12345678901234567890}' AS j)]", [{"j": {"a": Decimal("0.12345678901234567890")}}]),
     ],
 )
 def test_expressions(database, expression, expected):

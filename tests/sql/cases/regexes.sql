@@ -1,0 +1,8 @@
+REGEXP_${CONTAINS,EXTRACT,EXTRACT_ALL,SUBSTR}(s, regex)
+REGEXP_${CONTAINS,EXTRACT,EXTRACT_ALL}(s, ${r'\d+',r'^(\w+)',r'(?i)HELLO',r'(?:a|b)(.)',r'\pL+$',r'(?P<x>[a-z])\d',r'a*',r'^.',r'(z)|a',r'\s'})
+REGEXP_EXTRACT(s, '[a-z]', k)
+REGEXP_EXTRACT(s, '[a-z]', 2, i)
+REGEXP_REPLACE(s, regex, ${'-',r'<\0>',r'\1',w})
+REGEXP_REPLACE(s, r'([a-z]+)(\d+)', ${r'\2\1',r'\\',r'\x','$1',r'\3'})
+REGEXP_REPLACE(s, r'\s+', ' ')
+REGEXP_INSTR(s, ${'an',r'\d+|ö',''})
