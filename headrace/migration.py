@@ -32,6 +32,8 @@ def apply(job: Job, catalog: Catalog, always: bool = False) -> Job:
         shown = tables.warehouse.schema(tables.view)
         take_names(job, catalog)
         create(tables)
+        if catalog.retired:
+            _clear_emptied_days(tables)
         tables.warehouse.ensure_view(tables.view, tables.current(tables.visible))
         if shown and catalog.number:
             _warn_of_new_columns(job, shown.names)
@@ -111,6 +113,17 @@ def create(tables: Tables) -> None:
         f"FROM (SELECT COUNT(*) AS found FROM {lock}) AS _lock WHERE found = 0",
         {"epoch": tables.epoch},
     )
+
+
+def _clear_emptied_days(tables: Tables) -> None:
+    """A report that was out of the spec during a switch of epoch still has rows for the days that it emptied."""
+    ref = tables.warehouse.ref
+    emptied = (
+        f"SELECT event_date FROM {ref(tables.runs)} WHERE is_current "
+        "GROUP BY event_date HAVING COUNTIF(epoch = @epoch) = 0"
+    )
+    for name in map(tables.report, tables.spec.reports):
+        tables.warehouse.query(f"DELETE FROM {ref(name)} WHERE event_date IN ({emptied})", {"epoch": tables.epoch})
 
 
 def _warn_of_new_columns(job: Job, shown: list[str]) -> None:

@@ -72,17 +72,19 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     results = {run.day: run for run in rebuild.publish(list(new.archive.days()))}
 
     visible = _visible_rows(old)
+    # A day that was held before, and shows no rows, loses nothing by staying held.
+    harmless = snapshot.held.keys() - visible.keys()
+    blocked = any(run.status == "held" and day not in harmless for day, run in results.items())
     for day, rows in visible.items():
         # Rows that readers got after the snapshot follow once the switch is made.
         if not dated[day] and day not in findings and _unchanged(old, snapshot, day):
             cause = "none of its messages has a readable time under this spec"
             findings[day].append(checks.rows_lost(rows, cause) if day in dated else checks.empty_archive())
+        # The new tables lack the rows of a held day, so where rows went is asked only when no such day bars the switch.
+        elif day in results and not blocked and _loses_every_row(old, new, results[day]):
+            findings[day].append(checks.rows_lost(rows, "this spec rejects or filters every one of them"))
     for day, finding in _replacements(rebuild, old, snapshot):
         findings[day].append(finding)
-
-    # A day that was held before, and shows no rows, loses nothing by staying held.
-    harmless = snapshot.held.keys() - visible.keys()
-    blocked = any(run.status == "held" and day not in harmless for day, run in results.items())
     if not blocked:
         for day, finding in _shrunk(old, new, snapshot):
             findings[day] = findings[day] or [finding]
@@ -99,6 +101,23 @@ def _visible_rows(old: Job) -> dict[date, int]:
     view = warehouse.ref(old.tables.view)
     counted = warehouse.query(f"SELECT event_date, COUNT(*) AS n FROM {view} GROUP BY event_date")
     return {row["event_date"]: row["n"] for row in counted.to_pylist()}
+
+
+def _loses_every_row(old: Job, new: Job, run: Run) -> bool:
+    """Whether the day keeps no row in the new epoch, and none of the rows that it had has moved to another day."""
+    if run.counts["kept"]:
+        return False
+    tables = old.tables
+    moved = tables.warehouse.query(
+        f"""SELECT 1 AS found FROM (
+              SELECT * FROM {losses.recorded_messages(tables, rejected=False)} AS _recorded
+              UNION ALL SELECT event_date, _message_id, _publish_time FROM {tables.warehouse.ref(tables.live)}
+            ) AS _old JOIN {losses.recorded_messages(new.tables, rejected=False)} AS _new
+              ON _new.message_id = _old.message_id AND _new.publish_time = _old.publish_time
+            WHERE _old.event_date = @day LIMIT 1""",
+        {"day": run.day},
+    )
+    return not len(moved)
 
 
 def _unchanged(old: Job, snapshot: Snapshot, day: date) -> bool:

@@ -33,7 +33,8 @@ def run_checks(candidate: Candidate, kept_by_day: Mapping[date, int], loaded: bo
         cause = (
             f"of {counts['raw']:,} messages, {counts['rejected']:,} are rejected and {counts['filtered']:,} filtered"
         )
-        if rows := visible_rows(candidate.tables, candidate.day):
+        # In a new epoch the rows may have moved to another day, which is known only once every day has been built.
+        if not candidate.tables.suffix and (rows := visible_rows(candidate.tables, candidate.day)):
             yield rows_lost(rows, cause)
         elif loaded and counts["rejected"]:
             yield Finding("nothing_kept", False, cause)

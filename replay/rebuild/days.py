@@ -10,7 +10,7 @@ from headrace.archive.sources import Sources
 from headrace.errors import Conflict, HeadraceError, QueryError
 from headrace.job import Job
 from headrace.replay import runs
-from headrace.replay.rebuild import compare
+from headrace.replay.rebuild import compare, losses
 from headrace.replay.rebuild.candidate import Candidate, commit
 from headrace.replay.rebuild.judging import Consent, StagedDay, failure, judged
 from headrace.replay.runs import Run
@@ -106,6 +106,8 @@ class Rebuild:
             if candidate and not run.holds(self.consent.force):
                 run.status = "published"
                 candidate.publish(run, previous)
+                if any(check.name == losses.ARCHIVE_SHRANK for check in run.failed):
+                    losses.drop_streamed_rows(self.job.tables, candidate.messages, run)
                 return
             if spare_today and self._is_unfinished(run):
                 log.info("%s is not over and its volume is outside the band so far; it stays pending.", run.day)

@@ -129,6 +129,20 @@ def missing_messages(
     return {row["event_date"]: Missing(row["published"], row["streamed"]) for row in found.to_pylist()}
 
 
+def drop_streamed_rows(tables: Tables, archived: str, run: Run) -> None:
+    """Once a run has accepted a loss, the view must not go on showing the lost messages from `_live`.
+
+    A row is archived before it is streamed, so one that came before the run began and is not in `archived` is lost.
+    """
+    tables.warehouse.query(
+        f"""DELETE FROM {tables.warehouse.ref(tables.live)} AS _live
+            WHERE event_date = @day AND _arrived_at < @began AND NOT EXISTS (
+              SELECT 1 FROM {archived} AS _archived
+              WHERE _archived.message_id = _live._message_id AND _archived.publish_time = _live._publish_time)""",
+        {"day": run.day, "began": run.started_at},
+    )
+
+
 def shrank(count: int, accept: str, forceable: bool) -> Finding:
     return Finding(
         ARCHIVE_SHRANK,

@@ -1,0 +1,39 @@
+"""Rows that must go, or must be allowed to move, when a loss is accepted or the epoch changes."""
+
+from tests.replay.helpers import SPEC, archive_objects, ids, sales, streamed
+
+DAY = "2024-03-01"
+IN_AUCKLAND = "timezone: Pacific/Auckland\n"
+EVENING = f"{DAY}T20:00:00Z"
+
+
+def test_an_accepted_loss_takes_the_streamed_rows_out_of_the_view_too(project):
+    p = project(SPEC)
+    streamed(p, sales(1, 2))
+    p.call("replay", "--pending")
+    for path in archive_objects(p):
+        path.unlink()
+    streamed(p, sales(1, 1, start=5), first_id=5)
+    p.call("replay", "--date", DAY, "--force")
+    assert ids(p) == ids(p, "sales_daily") == ["s5"]
+    p.call("audit", "--date", DAY)
+
+
+def test_rows_that_move_to_another_day_are_not_lost_to_the_day_that_they_leave(project):
+    p = project(SPEC)
+    streamed(p, sales(1, 2, sold_at=EVENING) + sales(1, 1, start=2, amount=-1))
+    p.write_spec(SPEC.replace("amount > 0", "amount > 9") + IN_AUCKLAND)
+    assert p.call("replay", "--all", "--force", status=3).value[0]["failed_checks"] == ["all_rows_lost"]
+    p.write_spec(SPEC + IN_AUCKLAND)
+    p.call("replay", "--all")
+    assert ids(p, where="event_date = '2024-03-02'") == ids(p) == ["s0", "s1"]
+
+
+def test_a_report_that_comes_back_has_no_row_for_a_day_that_a_new_epoch_emptied(project):
+    p = project(SPEC)
+    p.call("load", p.write("a.jsonl", sales(1, 2, sold_at=EVENING)))
+    p.write_spec(SPEC.partition("reports:")[0] + IN_AUCKLAND)
+    p.call("replay", "--all")
+    p.write_spec(SPEC + IN_AUCKLAND)
+    p.call("replay", "--pending")
+    assert p.query("SELECT event_date, n FROM totals") == [{"event_date": "2024-03-02", "n": 2}]
