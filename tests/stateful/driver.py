@@ -177,17 +177,12 @@ class Driver:
             run, (failed, doubtful) = new.build(date, new.kept()), old.bars_to_a_switch(date)
             if not run.verdicts:
                 run.failed = set()
-            elif not run.rows:
-                doubtful |= {"nothing_kept"}
-                run.failed -= {"nothing_kept"}
             own_checks = run.is_held(force)
             barred |= bool(failed) and not force
             if date in results:
                 run.doubtful |= failed | doubtful
                 comparing.day_result(results[date], run)
-                # A day that was held before, and shows no rows, loses nothing by staying held.
-                harmless = old.days[date].held and not old.days[date].visible
-                barred |= run.is_held(force) and not harmless
+                barred |= run.is_held(force) and not old.days[date].may_stay_held
                 held += [date] if run.is_held(force) else []
             if run.verdicts:
                 new.end(date, run, own_checks or date in held)

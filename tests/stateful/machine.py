@@ -11,7 +11,7 @@ from functools import partial
 from random import Random
 
 from hypothesis import strategies
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 from headrace import clients
 from tests.stateful import comparing
@@ -39,12 +39,14 @@ class Step:
 
     def __set_name__(self, machine, name):
         def ready(machine):
-            return name not in machine.taken[-PAUSE:] and any(map(self.when, machine.drivers))
+            return not machine.drivers or (name not in machine.taken[-PAUSE:] and any(map(self.when, machine.drivers)))
 
         for number in range(self.weight):
 
             def run(machine, seed):
-                machine.take(name, machine.site.stir(seed))
+                # Hypothesis fills some examples with its simplest choice, the first rule with a seed of 0.
+                if seed:
+                    machine.take(name if machine.drivers else "start", machine.site.stir(seed))
 
             run.__name__ = f"{name}_{number}"
             setattr(machine, run.__name__, precondition(ready)(rule(seed=SEEDS)(run)))
@@ -90,10 +92,6 @@ class Operator(RuleBasedStateMachine):
         super().__init__()
         self.site, self.prefix = site, site.begin_example()
         self.drivers, self.taken = [], []
-
-    @initialize(seed=SEEDS)
-    def begin(self, seed):
-        self.take("start", self.site.stir(seed))
 
     def take(self, name, seed):
         """Run one step, and compare the tables of the pipeline that it acted on."""

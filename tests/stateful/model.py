@@ -84,6 +84,11 @@ class Day:
                 verdicts.setdefault(message, verdict)
         return verdicts
 
+    @property
+    def may_stay_held(self):
+        """A day that is held and shows no rows does not bar a switch of epoch."""
+        return bool(self.held) and not self.visible
+
     def request(self, set_aside, brought):
         before, brought_earlier = self.undo or (self.set_aside, set())
         self.set_aside, self.touched = set_aside, True
@@ -255,7 +260,8 @@ class Model:
             failed.add("held_replacement")
         if day.missing:
             failed.add("archive_shrank")
-        if day.visible and not any(self.spec.judge(message).row for message in day.messages):
+        going_to = {self.spec.day(each) for each in day.messages & day.visible.keys() if self.spec.judge(each).row}
+        if day.visible and all(self.days[other].may_stay_held for other in going_to):
             doubtful |= NEVER_FORCED
         return failed, doubtful
 

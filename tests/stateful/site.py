@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import count
 from pathlib import Path
 from random import Random
 
@@ -16,6 +17,8 @@ from tests.stateful.machine import Operator
 from tests.stateful.spec import TOWNS
 
 STEPS_PER_EXAMPLE = 50
+#: Given more, Hypothesis spends the first on very short examples, and later ones on near copies.
+EXAMPLES_PER_ROUND = 4
 
 
 class _Stop(BaseException):
@@ -45,7 +48,7 @@ class Site:
         """Let Hypothesis choose this many steps. A failure is raised with a note of the steps that led to it."""
         self._limit = self.steps.total() + steps
         settings = hypothesis.settings(
-            max_examples=steps,
+            max_examples=EXAMPLES_PER_ROUND,
             stateful_step_count=STEPS_PER_EXAMPLE,
             phases=[hypothesis.Phase.generate],
             suppress_health_check=list(hypothesis.HealthCheck),
@@ -54,7 +57,9 @@ class Site:
             derandomize=False,
         )
         with suppress(_Stop):
-            run_state_machine_as_test(hypothesis.seed(self._seed)(lambda: Operator(self)), settings=settings)
+            for number in count():
+                seeded = hypothesis.seed(f"{self._seed} {number}")(lambda: Operator(self))
+                run_state_machine_as_test(seeded, settings=settings)
         self._raise_failure()
 
     def repeat(self, steps):
