@@ -68,9 +68,13 @@ class Loads:
     def keep_file(self, record: LoadRecord, copy: Path) -> None:
         self.store.create(record.archived_as, copy)
 
-    def finish(self, load_id: str) -> None:
-        """From now on the load's rows count."""
-        self.store.create(layout.load_done(load_id), b"")
+    def finish(self, load_id: str, digest: str) -> None:
+        """From now on the load's rows count. `digest` is a hash of all its messages."""
+        self.store.create(layout.load_done(load_id), digest.encode())
+
+    def digest(self, load_id: str) -> str:
+        """The hash of a complete load's messages. It is empty for a load of version 1."""
+        return self.store.read(layout.load_done(load_id)).decode(errors="replace")
 
     def finished(self, load_id: str) -> bool:
         return self._exists(layout.load_done(load_id))

@@ -37,6 +37,7 @@ class Load:
     #: The file's other readings that count until now, and whose place this one takes.
     corrects: frozenset[str]
     rows: int = 0
+    digest: readings.Digest = field(default_factory=readings.Digest)
     days: set[date] = field(default_factory=set)
     #: The rows with no readable time, the day that they are filed under, and why the first of them have none.
     undated: int = 0
@@ -117,6 +118,7 @@ def _on_day(
 
 def _count(load: Load, decoder: Decoder, batch: pa.Table, days: pa.Array, dated: np.ndarray) -> None:
     load.rows += len(batch)
+    load.digest.add(batch)
     load.days |= set(days.filter(dated).unique().to_pylist())
     if load.undated < REASONS_READ and not dated.all():
         examples = batch.take(np.flatnonzero(~dated)[: REASONS_READ - load.undated])

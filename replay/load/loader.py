@@ -75,7 +75,7 @@ class Loader:
         if set_aside:
             self._tell_a_running_build()
         for load in filled:
-            job.archive.loads.finish(load.load_id)
+            job.archive.loads.finish(load.load_id, load.digest.value)
             self._warn_if_replaced(load)
         consent = replace(self.rebuild.consent, replacing=set_aside)
         return replace(self.rebuild, consent=consent).publish(sorted(days))

@@ -30,6 +30,22 @@ class Reading:
     others: frozenset[str]
 
 
+class Digest:
+    """A hash of a reading's messages, however they are cut into batches. It outlasts the load's archive objects."""
+
+    def __init__(self, batches: Iterable[pa.Table] = ()) -> None:
+        self._hash = xxhash.xxh3_128()
+        for batch in batches:
+            self.add(batch)
+
+    def add(self, batch: pa.Table) -> None:
+        self._hash.update(b"\n".join([*batch["data"].to_pylist(), b""]))
+
+    @property
+    def value(self) -> str:
+        return self._hash.hexdigest()
+
+
 def identify(archive: Archive, spec: Spec, delivery: Delivery) -> Reading:
     loads = archive.loads
     begun = _begun(archive, delivery.file_id)
@@ -64,7 +80,14 @@ def _load_id(file_id: str, number: int) -> str:
 
 
 def _with_the_same_messages(archive: Archive, spec: Spec, delivery: Delivery, load_ids: frozenset[str]) -> str | None:
-    """One of these loads whose archived messages are all in the delivery. One that has any is preferred."""
+    """One of these loads that read the file as the delivery does."""
+    recorded = {digest: load_id for load_id in load_ids if (digest := archive.loads.digest(load_id))}
+    same = recorded.get(Digest(delivery.batches(spec)).value) if recorded else None
+    return same or _with_no_other_messages(archive, spec, delivery, load_ids.difference(recorded.values()))
+
+
+def _with_no_other_messages(archive: Archive, spec: Spec, delivery: Delivery, load_ids: frozenset[str]) -> str | None:
+    """For loads with no digest: one whose archived messages are all in the delivery. One that has any is preferred."""
     found = archive.objects_of(load_ids) if load_ids else []
     delivered = cache(lambda: _digests(delivery.batches(spec)))
     by_load = {load_id: [item for item in found if item.origin == load_id] for load_id in sorted(load_ids)}

@@ -37,3 +37,13 @@ def test_a_report_that_comes_back_has_no_row_for_a_day_that_a_new_epoch_emptied(
     p.write_spec(SPEC + IN_AUCKLAND)
     p.call("replay", "--pending")
     assert p.query("SELECT event_date, n FROM totals") == [{"event_date": "2024-03-02", "n": 2}]
+
+
+def test_a_reading_is_told_from_another_after_the_rows_that_differ_have_left_the_archive(project):
+    p = project(SPEC)
+    path = p.write("a.csv", f"id,sold_at,amount\nMüller,{DAY},1\nplain,2024-03-02,1\n")
+    p.call("load", path, "--encoding", "latin-1")
+    for lost in (each for each in archive_objects(p) if DAY in str(each)):
+        lost.unlink()
+    assert "in place of the way it was read before" in p.call("load", path).stderr
+    assert ids(p) == ["Müller", "plain"]
