@@ -55,3 +55,4 @@ lock:
 	@touch $@
 
 include infra/checks.mk
+include tests/sql/checks.mk

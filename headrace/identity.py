@@ -9,6 +9,7 @@ import xxhash
 from headrace.decode import corrections
 from headrace.decode.decoder import inputs_of
 from headrace.spec import Spec
+from headrace.sql import review
 
 #: Raise this when a release reads times that the last one could not, so that undated messages are tried again.
 TIME_READER_VERSION = 2
@@ -34,6 +35,7 @@ def identity_of(spec: Spec) -> dict[str, Any]:
         "timezone": spec.timezone,
         "readers": _readers(spec, ranked),
         "values_corrected": True,
+        "sql_corrected": True,
         "every_null": sorted(spec.nulls),
         # Only a text with a digit can be a time, so only such a null can send a message to a fallback name's day.
         "nulls": sorted({text for text in spec.nulls if any(map(str.isdigit, text))}),
@@ -65,6 +67,8 @@ def changes(old: dict[str, Any], spec: Spec) -> Iterator[str]:
                 yield _change(f"columns.{name}.{key}", before[key], new["readers"][name][key])
     if not old.get("values_corrected"):
         yield from corrections.of_identity(spec, new["readers"])
+    if not old.get("sql_corrected"):
+        yield from review.corrections(review.of_columns(spec, new["readers"]))
     time = new["readers"].get(spec.time)
     # An expression can make a time of any column's null. Catalogs of version 1 do not list every null.
     computed = time and time["expr"] and old.get("every_null", new["every_null"]) != new["every_null"]

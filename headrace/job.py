@@ -53,7 +53,7 @@ class Job:
     @classmethod
     def of(cls, plan: Plan, target: Target, catalog: Catalog) -> Self:
         """This changes nothing anywhere. `startup.prepare` gives a job that may write."""
-        fingerprint = plan.fingerprint(catalog.epoch)
+        fingerprint = plan.fingerprint(catalog.epoch, target.is_local)
         return cls(
             target=target,
             epoch=catalog.epoch,

@@ -126,6 +126,18 @@ def _clear_emptied_days(tables: Tables) -> None:
         tables.warehouse.query(f"DELETE FROM {ref(name)} WHERE event_date IN ({emptied})", {"epoch": tables.epoch})
 
 
+def try_checks(tables: Tables) -> None:
+    """Raises QueryError if the warehouse refuses a check's query, which would hold every day. No rows are read."""
+    warehouse = tables.warehouse
+    readable = stand_ins.for_checked_rows(tables, warehouse.ref(tables.daily), warehouse.ref(tables.rejected))
+    for name, query in tables.spec.checks.sql.items():
+        source = stand_ins.applied(query, readable, tables.datasets)
+        try:
+            warehouse.query(f"SELECT 1 AS found FROM {source} AS _check LIMIT 0", {"run_date": date(2000, 1, 1)})
+        except QueryError as error:
+            raise QueryError(f"checks.sql.{name}: {error}") from error
+
+
 def _warn_of_new_columns(job: Job, shown: list[str]) -> None:
     """`shown` are the columns that the view had until now."""
     new = [name for name in job.tables.visible if name.lower() not in map(str.lower, shown)]

@@ -12,6 +12,8 @@ from headrace import identity, sql
 from headrace.decode import Decoder, corrections
 from headrace.lookups import read_lookups
 from headrace.spec import Spec
+from headrace.sql import review
+from headrace.stand_ins import readable_columns
 from headrace.warehouse import Warehouse
 
 VERSION = 1
@@ -31,10 +33,15 @@ class Plan:
         from_tables = any(lookup.table for lookup in spec.lookups.values())
         return cls(spec, read_lookups(spec, warehouse() if from_tables else None))
 
-    def fingerprint(self, epoch: str) -> str:
+    def fingerprint(self, epoch: str, local: bool) -> str:
         """A published day that was built under another fingerprint is pending."""
         lookups = {name: (str(table.schema), table.to_pydict()) for name, table in self._lookups.items()}
-        return identity.short_hash([epoch, deciding_keys(self.spec), lookups, *corrections.of_rows(self.spec)])
+        corrected = corrections.of_rows(self.spec) + review.corrections(review.of_rows(self.spec, self.decoder.columns))
+        if local:  # Elsewhere BigQuery itself ran the checks and reports.
+            corrected += review.corrections(
+                review.of_queries(self.spec, readable_columns(self.spec, self.decoder.columns))
+            )
+        return identity.short_hash([epoch, deciding_keys(self.spec), lookups, *corrected])
 
     @cached_property
     def settings(self) -> str:

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Collection, Mapping
 
+import pyarrow as pa
 from sqlglot import exp
 
 from headrace import sql
+from headrace.decode.decoder import ADDED_FIELDS
 from headrace.schema import quoted
+from headrace.spec import Spec
 from headrace.tables import REJECTED_SCHEMA, Tables, listed
 
 _PATH = re.compile(r"(?:`[^`]*`|[\w-]+)(?:\s*\.\s*(?:`[^`]*`|[\w-]+))*")
@@ -19,6 +22,15 @@ def for_checked_rows(tables: Tables, daily: str, rejected: str) -> dict[str, str
         name: f"SELECT {listed(tables.visible)} FROM {daily} AS _rows",
         f"{name}_daily": f"SELECT {listed(tables.row_schema.names)} FROM {daily} AS _rows",
         f"{name}_rejected": f"SELECT {listed(REJECTED_SCHEMA.names)} FROM {rejected} AS _rows",
+    }
+
+
+def readable_columns(spec: Spec, columns: pa.Schema) -> dict[str, pa.Schema]:
+    """The columns of the same tables, where there is no warehouse to ask. `columns` are the spec's and the lookups'."""
+    return {
+        spec.name: columns.append(pa.field("event_date", pa.date32())),
+        f"{spec.name}_daily": pa.schema([*columns, *ADDED_FIELDS]),
+        f"{spec.name}_rejected": REJECTED_SCHEMA,
     }
 
 

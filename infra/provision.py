@@ -1,6 +1,6 @@
 """Creating what a spec needs. Topics, subscriptions, buckets and datasets that exist are never changed."""
 
-from headrace import clients, startup
+from headrace import clients, migration, startup
 from headrace.spec import Spec
 from headrace.target import Target
 
@@ -21,4 +21,6 @@ def provision(spec: Spec, target: Target) -> None:
     pubsub.ensure_subscription(target.subscription, target.topic, None if own_topic else TOPIC_RETENTION_SECONDS)
     pubsub.ensure_topic(target.dead_letter_topic)
     pubsub.ensure_subscription(target.dead_letter_subscription, target.dead_letter_topic)
-    startup.apply(plan, target, always=True)
+    job = startup.apply(plan, target, always=True)
+    if not target.is_local:
+        migration.try_checks(job.tables)

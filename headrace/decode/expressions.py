@@ -52,7 +52,6 @@ class Expression:
             raise QueryError(f"{key}: {error}") from error
         except duckdb.Error as error:
             raise QueryError(f"{key}: {duck.explain(error)} (the columns here: {', '.join(columns.names)})") from error
-        self.findings = self._query.findings
         wanted = column_type or "BOOL"
         if column_type in (None, "BYTES") and self._type.field(0).type != schema.ARROW_TYPES[wanted]:
             raise QueryError(f"{key}: expected an expression of type {wanted}; got {text!r}")

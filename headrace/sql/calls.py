@@ -8,17 +8,20 @@ from headrace import limits
 from headrace.sql import values
 from headrace.sql.functions.table import FUNCTIONS, Function, NoSuchForm, let, unless
 from headrace.sql.scope import Scope
-from headrace.sql.values import NULL, UNKNOWN, WORD, Type, Value
+from headrace.sql.values import NULL, STRING, UNKNOWN, WORD, Type, Value
 
 #: An argument's place in a template. No SQL of ours holds a NUL otherwise.
 _SLOT = re.compile(r"\x00(\d+)\x00")
+#: Text that is no offset from UTC, and has no escape.
+_PLAIN = re.compile(r"(?!(UTC)?[-+]\d)[^\\]*")
 
 
 @dataclass
 class Findings:
     """What a translation has learnt about the SQL."""
 
-    #: The entries of the table that it uses, each as its name and the types that it was given.
+    #: The entries of the table that it uses, each as its name and the types that it was given. The word "plain" follows
+    #: where the last argument is a plain string literal.
     used: set[str] = field(default_factory=set)
     #: What runs here, although BigQuery would refuse it.
     refused: set[str] = field(default_factory=set)
@@ -91,7 +94,8 @@ class Calls:
             body = f"TRY({body})"
         if function.growth:
             body = self.within_bounds(f"TRY({_slotted(function.growth)})", body, scope)
-        self.findings.used.add(signature(name, arguments))
+        plain = arguments and arguments[-1].type == STRING and _PLAIN.fullmatch(arguments[-1].literal or "\\")
+        self.findings.used.add(signature(name, arguments) + " plain" * bool(plain))
         return Value(_filled(body, arguments, safe), gives)
 
     def within_bounds(self, size: str, value: str, scope: Scope) -> str:

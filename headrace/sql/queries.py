@@ -259,6 +259,7 @@ class Translator(Scalars):
             *(each.expressions for each in [select.args.get("group")] if each),
             *([key.this for key in each.expressions] for each in [select.args.get("order")] if each),
         ]
+        grouped_by = {key.name.lower() for key in (select.args.get("group") or exp.Group()).expressions}
         packs = kind == "STRUCT" and as_value
         self._sort_nan_first(select.args.get("order"), outputs if known else [], later)
         for key in (key for clause in keys for key in clause):
@@ -266,6 +267,9 @@ class Translator(Scalars):
                 key.replace(exp.Var(this=outputs[int(key.name) - 1][1].sql))
             elif isinstance(key, exp.Column) and not key.table and key.name.lower() in places and not kind:
                 key.replace(exp.Literal.number(places[key.name.lower()]))
+                column = scope.find([key.name])
+                if key.name.lower() in grouped_by and column and column[0].sql != later.aliases[key.name.lower()].sql:
+                    self.findings.used.add("GROUP BY a name that is both a column and an alias")
         for clause in (select.args.get("group"), select.args.get("order"), *(select.args.get("windows") or ())):
             for part in [clause] if clause else ():
                 self.rewrite(part, later)

@@ -18,6 +18,8 @@ from headrace.inspection.epochs import OtherUnits
 from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.lookups import read_lookups
 from headrace.spec import Spec
+from headrace.sql import review
+from headrace.stand_ins import readable_columns
 
 EXAMPLE_BYTES = 1_000
 UNNAMED_FIELDS = 200
@@ -29,7 +31,7 @@ class Checked:
 
     name: str
     columns: list[str]
-    #: What could not be checked without the services, and the times that seem to be in another unit.
+    #: What could not be checked without the services, warnings about SQL, and times that seem to be in another unit.
     notes: list[str]
     raw: int = 0
     kept: int = 0
@@ -43,8 +45,11 @@ class Checked:
 
 
 def check(spec: Spec, path: str | None, options: files.ReadOptions, shown: int) -> Checked:
-    spec, notes = offline(spec)
+    whole, (spec, notes) = spec, offline(spec)
     decoder = checked_decoder(spec)
+    # The columns that a lookup takes from a table are not known here, and so neither are those of the tables.
+    tables = readable_columns(spec, decoder.columns) if spec.lookups == whole.lookups else {}
+    notes += review.warnings(review.of_rows(spec, decoder.columns) | review.of_queries(spec, tables))
     if path is None:
         return Checked(spec.name, decoder.columns.names, notes)
     result = preview(spec, decoder, files.read_each(files.find([path], options), options), path, shown)

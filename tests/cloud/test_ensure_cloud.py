@@ -2,7 +2,7 @@
 
 import pytest
 
-from headrace.errors import ServiceError, UsageError
+from headrace.errors import QueryError, ServiceError, UsageError
 from headrace.infra.cloud import ensure_cloud
 from tests.cloud.conftest import CHANGES, KEY
 from tests.support.http import LOST, Refusal
@@ -54,3 +54,8 @@ def test_a_dataset_that_would_delete_published_days_is_warned_of(cloud_spec, big
     bigquery.datasets["orders"][setting] = "5184000000"
     ensure_cloud(*cloud_spec())
     assert "has a default expiration" in caplog.text
+
+
+def test_up_has_bigquery_try_the_checks(cloud_project):
+    with pytest.raises(QueryError, match=r"checks\.sql\.paid: .*amont"):
+        cloud_project("columns: {amount: NUMERIC}\nchecks: {sql: {paid: SELECT 1 FROM orders WHERE amont < 0}}")

@@ -1,4 +1,4 @@
-"""Each case gives what GoogleSQL's reference evaluator gave, or is refused by name. See docs/sql.md."""
+"""Each case gives what GoogleSQL's reference evaluator gave. See docs/sql.md."""
 
 import pyarrow as pa
 import pytest
@@ -12,9 +12,6 @@ from headrace.warehouse import Table
 from tests.sql import corpus
 from tests.sql.columns import SCHEMA, rows_for
 from tests.sql.corpus import FAILS, agree, plain
-
-#: The cases that GoogleSQL answers and Headrace refuses, with the name that each refusal must give.
-REFUSED = {}
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +35,8 @@ def differences(database, table, number, case, kind, answers):
     expression = Expression(
         "expr", *((case, SCHEMA) if kind == "BOOL" else (f"FORMAT('%T', {case})", SCHEMA, "STRING"))
     )
-    if expression.findings.refused or expression.findings.untested:
-        yield f"`check` would warn: {expression.findings}"
+    if (findings := findings_in(case)).refused or findings.untested:
+        yield f"`check` would warn: {findings}"
     unused = {field.name: pa.nulls(len(rows), field.type) for field in SCHEMA}
     results, failed = expression.evaluate(unused | {name: rows[name].combine_chunks() for name in rows.column_names})
     wrong = [place for place, answer in enumerate(answers) if failed[place] != (answer == FAILS)]
@@ -60,9 +57,13 @@ def differences(database, table, number, case, kind, answers):
             database.query(f"{select} ({place})")
 
 
+def findings_in(case):
+    return findings_of(f"SELECT {case} FROM edges", lambda _: SCHEMA)
+
+
 def warns(case):
     try:
-        return bool(Expression("expr", case, SCHEMA, "STRING").findings.refused)
+        return bool(findings_in(case).refused)
     except QueryError:
         return True
 
@@ -85,9 +86,8 @@ def test_expressions(database, family):
                 found = [] if warns(case) else ["GoogleSQL refuses it, and there is no warning"]
             else:
                 found = list(differences(database, family + "_rows", number, case, kind, results))
-                found += ["it is no longer refused"] * (case in REFUSED)
         except QueryError as error:
-            found = [] if case in REFUSED and REFUSED[case] in str(error) else [str(error)]
+            found = [str(error)]
         faults += [f"{case}: {fault}" for fault in found[:3]]
     assert not faults, "\n".join(faults)
 
@@ -113,9 +113,3 @@ def test_queries(database):
 def without_null_arrays(kind, rows):
     arrays = [column.name == "ARRAY" for _, column in values.named(kind).fields]
     return [[value or [] if array else value for value, array in zip(row, arrays, strict=True)] for row in rows]
-
-
-def test_nearly_every_case_is_answered():
-    valid = [case for family in corpus.FAMILIES for case, (kind, _) in corpus.answers(family).items() if kind]
-    assert len(valid) >= 600
-    assert len(REFUSED) <= 0.02 * len(valid)

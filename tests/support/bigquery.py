@@ -55,6 +55,9 @@ class FakeBigQuery(Server):
         super().close()
         self.database.close()
 
+    def ran(self, statement, parameters):
+        """Called with each statement that has succeeded, for `make test-sql` to analyze it."""
+
     def _dataset(self, _, name):
         if name not in self.datasets:
             raise Refusal(404, "notFound", f"Not found: Dataset project:{name}")
@@ -98,6 +101,7 @@ class FakeBigQuery(Server):
         if view := request.json.get("view"):
             _require(view["useLegacySql"] is False, "A view is legacy SQL unless it says otherwise")
             self.database.ensure_view(name, _checked(view["query"], default_dataset=None))
+            self.ran(view["query"], [])
         else:
             self.database.ensure_table(Table(name, _schema(request.json)))
         self.tables[name] = self.tables.get(name, {}) | request.json | {"etag": uuid.uuid4().hex}
@@ -124,7 +128,10 @@ class FakeBigQuery(Server):
                 raise failure
             if job["jobReference"].get("location") not in [dataset["location"] for dataset in self.datasets.values()]:
                 raise Refusal(404, "notFound", "Not found: Dataset was not found in location")
-            self._results[job_id] = getattr(self, f"_run_{kind}")(job["configuration"][kind])
+            config = job["configuration"][kind]
+            self._results[job_id] = getattr(self, f"_run_{kind}")(config)
+            for statement in _statements(config.get("query", "")):
+                self.ran(statement, config.get("queryParameters", []))
         except Refusal as refusal:
             job["status"]["errorResult"] = refusal.detail
         except QueryError as error:
