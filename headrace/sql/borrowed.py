@@ -21,13 +21,18 @@ def placeholder(number: int) -> exp.Expr:
     return exp.column(f"_headrace_{number}")
 
 
+def _as_stock(node: exp.Expr) -> exp.Expr:
+    """A call as sqlglot's own parser reads it."""
+    return sqlglot.parse_one(f"({node.sql('bigquery')})", "bigquery").this if isinstance(node, exp.Anonymous) else node
+
+
 def translate(node: exp.Expr, operands: Sequence[Value], what: str) -> Value:
     """`node` has a placeholder for each operand. It is refused, as `what`, if any part of it would be lost."""
     refusal = QueryError(
         f"{what} is not supported here. docs/sql.md lists the functions that are, and the types that they take."
     )
     try:
-        tree = sqlglot.parse_one(node.sql("bigquery"), "bigquery")
+        tree = node.transform(_as_stock)
         for column in list(tree.find_all(exp.Column)):
             if (found := _PLACEHOLDER.fullmatch(column.name)) and operands[int(found[1])].type.known:
                 column.type = exp.DataType.build(str(operands[int(found[1])].type), dialect="bigquery")

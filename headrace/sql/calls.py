@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from headrace import limits
 from headrace.sql import values
-from headrace.sql.functions.table import FUNCTIONS, Function, NoSuchForm, let, unless
+from headrace.sql.functions.table import FUNCTIONS, LITERAL_CHECKS, Function, NoSuchForm, let, unless
 from headrace.sql.scope import Scope
 from headrace.sql.values import NULL, STRING, UNKNOWN, WORD, Type, Value
 
@@ -52,6 +52,17 @@ def _wanted(function: Function, arguments: Sequence[Value]) -> tuple[list[Type],
     return wanted, special.get(function.gives) or values.named(function.gives)
 
 
+def _literals_fit(name: str, arguments: Sequence[Value]) -> bool:
+    """A literal that would fail every row is treated like a wrong type, so that `check` reports it."""
+    try:
+        for place, each in enumerate(arguments):
+            if each.type == STRING and each.literal is not None and (name, place) in LITERAL_CHECKS:
+                LITERAL_CHECKS[name, place](each.literal)
+    except ValueError:
+        return False
+    return True
+
+
 class Calls:
     def __init__(self, row_bytes: int | None = None) -> None:
         """`row_bytes` is for a spec's expressions: a row fails if it would need more memory than this."""
@@ -81,7 +92,7 @@ class Calls:
     def apply(self, name: str, arguments: Sequence[Value], scope: Scope, safe: bool = False) -> Value | None:
         """None if the table has no such function for these arguments. If `safe`, its failure gives NULL."""
         chosen = self.choose(FUNCTIONS.get(name, ()), arguments)
-        if not chosen:
+        if not chosen or not _literals_fit(name, arguments):
             return None
         function, arguments, gives = chosen
         slots = [replace(each, sql=f"\0{place}\0") for place, each in enumerate(arguments)]

@@ -59,6 +59,10 @@ class Translator(Scalars):
     def statement(self, tree: Any) -> str:
         """DuckDB's SQL for a parsed statement, which is used up."""
         scope = Scope()
+        if isinstance(tree, exp.Delete) and not tree.this:  # Its FROM is optional.
+            tree.set("this", tree.args.pop("tables")[0])
+        if isinstance(tree, exp.Create):  # Partitions, clusters and options change no result.
+            tree.set("properties", None)
         if isinstance(tree, exp.Query):
             self.query(tree, scope)
         elif isinstance(tree, exp.Update | exp.Delete | exp.Merge):
@@ -134,7 +138,7 @@ class Translator(Scalars):
         if isinstance(node, exp.Unnest):
             return self._unnest(node, fresh, scope)
         columns: Columns = None
-        if isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Query):
+        if isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Query | exp.Values):
             return self._source(node.this, scope)
         if isinstance(node, exp.Subquery | exp.Values):
             columns = self.query(node, replace(scope, sources=[]))

@@ -79,8 +79,9 @@ def _operands(node: exp.Expr) -> Iterator[exp.Expr]:
     for child in list(node.iter_expressions()):
         if isinstance(child, exp.Literal | exp.Lambda | exp.DataType | exp.WindowSpec):
             continue
-        called = child.arg_key == "this" and isinstance(node, exp.Window | exp.Filter | exp.WithinGroup)
-        if isinstance(child, _EXPRESSIONS) and not called and not isinstance(child, exp.Any | exp.All):
+        called = child.arg_key == "this" and isinstance(node, exp.Window | exp.Filter | exp.WithinGroup | exp.Escape)
+        clause = isinstance(child, exp.Any | exp.All | exp.Kwarg) or child.arg_key == "ifs"
+        if isinstance(child, _EXPRESSIONS) and not called and not clause:
             yield child
         else:
             yield from _operands(child)
@@ -252,6 +253,9 @@ class Scalars(Calls):
         )
         if all(each.type.known for each in arguments) and not partial:
             node.meta["refused"] = signature(name, arguments)
+            if self.choose(FUNCTIONS.get(name, ()), arguments):  # The types fit, so a literal or a word is at fault.
+                shown = (repr(each.literal) if each.type == STRING and each.literal else None for each in arguments)
+                node.meta["refused"] += "".join(f" with {literal}" for literal in shown if literal)
             if not name[0].isalpha() and len(arguments) == 2:
                 node.meta["refused"] = f"{arguments[0].type} {name} {arguments[1].type}"
             self.findings.refused.add(node.meta["refused"])
@@ -424,7 +428,7 @@ class Scalars(Calls):
                     name, waiting = "MAX_BY" if each.args["max"] else "MIN_BY", [each.this, each.expression]
                 case exp.HavingMax():
                     raise QueryError(f"{name} with HAVING is not supported here. Filter the rows first.")
-                case exp.Star():
+                case exp.Star() | exp.Column() if each.is_star:
                     pass
                 case _:
                     given.append(self.value(each, rows))

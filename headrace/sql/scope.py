@@ -24,6 +24,8 @@ class Source:
 
     @classmethod
     def table(cls, alias: str, columns: Columns) -> "Source":
+        if columns and len({name.lower() for name, _ in columns}) < len(columns):
+            columns = None  # Only DuckDB can tell two columns of one name apart.
         table = quoted(alias)
         values = [(name, Value(f"{table}.{quoted(name)}", kind, simple=True)) for name, kind in columns or ()]
         row = Type("STRUCT", tuple(columns)) if columns else UNKNOWN

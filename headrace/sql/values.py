@@ -98,7 +98,7 @@ def of_node(node: Any) -> Type:
             (field.name, of_node(field.kind)) if isinstance(field, exp.ColumnDef) else ("", of_node(field))
             for field in node.expressions
         )
-    return _SCALARS.get(node.sql("bigquery"), UNKNOWN)
+    return UNKNOWN if node.expressions else _SCALARS.get(node.sql("bigquery"), UNKNOWN)
 
 
 @lru_cache(maxsize=1024)

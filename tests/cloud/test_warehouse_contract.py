@@ -230,7 +230,7 @@ def test_a_parameter_may_be_any_plain_value_or_a_list(warehouse):
     }
     columns = ", ".join(f"@{name} AS `{name}`" for name in given)
     assert warehouse.query(f"SELECT {columns} -- @other", given).to_pylist() == [given]
-    found = warehouse.query("SELECT 'a' IN UNNEST(@none) AS a, 'b' = @null AS b", {"none": [], "null": None})
+    found = warehouse.query("SELECT 'a' IN UNNEST(@none) AS a, IF(TRUE, @null, 'b') AS b", {"none": [], "null": None})
     assert found.to_pylist() == [{"a": False, "b": None}]
     for unfit in ([1, "a"], 2**63, Decimal("1e-10"), {1}):
         with pytest.raises(QueryError, match="parameter"):

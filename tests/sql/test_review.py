@@ -18,6 +18,7 @@ def spec_text(columns="", rest=""):
     [
         ("where: n = '2'", "where: BigQuery would refuse INT64 = STRING"),
         ("rules: {even: n % 2 = 0}", "rules.even: BigQuery would refuse `%`"),
+        ("where: DATE(sent, 'PST') > '2020-01-01'", "BigQuery would refuse DATE(TIMESTAMP, STRING) with 'PST'"),
         ("where: COT(fare) > 0", "where: COT is not covered"),
         ("checks: {sql: {two: SELECT id FROM trips WHERE n = '2'}}", "checks.sql.two: BigQuery would refuse INT64 ="),
         ("reports: {r: SELECT nope AS x FROM trips_daily}", "reports.r: BigQuery would refuse the unknown name nope"),

@@ -4,12 +4,12 @@ import base64
 import math
 import re
 from decimal import ROUND_HALF_UP, Decimal
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 from headrace import limits
 from headrace.sql.functions import casts
-from headrace.sql.functions.table import NoSuchForm, call, define, python
+from headrace.sql.functions.table import LITERAL_CHECKS, NoSuchForm, call, define, python
 from headrace.sql.json_text import Digits, first_keys, number_of, numbers_in, read, read_leniently, write
 from headrace.sql.values import BOOL, BYTES, DATETIME, FLOAT64, INT64, JSON, NUMERIC, TIMESTAMP, Type, Value, named
 
@@ -70,6 +70,7 @@ for _kind in ("STRING", "JSON"):
         ("JSON_VALUE_ARRAY", "JSON_EXTRACT_STRING_ARRAY"): "ARRAY<STRING>",
     }.items():
         for _name in _names:
+            LITERAL_CHECKS[_name, 1] = partial(_steps, older="EXTRACT" in _name)
             for _takes, _path in ((_kind, "'$'"), (f"{_kind}, STRING", "$1")):
                 _sql = call(extract, named(_gives), f"'{_name}'", str(_kind == "JSON"), "$0", _path)
                 define(f"{_name}({_takes}) {_gives}", _sql)

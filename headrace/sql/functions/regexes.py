@@ -4,7 +4,7 @@ import re
 
 from headrace.errors import QueryError
 from headrace.sql.functions.strings import too_long
-from headrace.sql.functions.table import call, define, python, strict, unless
+from headrace.sql.functions.table import LITERAL_CHECKS, call, define, python, strict, unless
 from headrace.sql.values import INT64, STRING, Value, text
 
 #: What can hide a parenthesis, and then a parenthesis that opens a capturing group.
@@ -30,6 +30,8 @@ def checked_replacement(pattern: str, replacement: str) -> str:
     return replacement
 
 
+for _name in ("REGEXP_EXTRACT", "REGEXP_SUBSTR", "REGEXP_EXTRACT_ALL"):
+    LITERAL_CHECKS[_name, 1] = extracted_group
 _GROUP = f"CAST({call(extracted_group, INT64, '$1')} AS INTEGER)"
 
 

@@ -49,6 +49,8 @@ FUNCTIONS: dict[str, list[Function]] = defaultdict(list)
 AGGREGATES: dict[str, list[Function]] = defaultdict(list)
 #: The Python functions that SQL calls, by name, and whether each is given NULLs.
 IN_PYTHON: dict[str, tuple[Callable[..., Any], bool]] = {}
+#: For a function's name and an argument's place, what raises ValueError for a literal that GoogleSQL never takes there.
+LITERAL_CHECKS: dict[tuple[str, int], Callable[[str], object]] = {}
 #: DuckDB fixes the type that a Python function returns, so there is one entry point for each type.
 ENTRY_POINTS = {
     named(kind): "headrace_" + re.sub(r"\W+", "_", kind.lower()).strip("_")

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from headrace.errors import QueryError
 from headrace.sql import zones
-from headrace.sql.functions.table import python
+from headrace.sql.functions.table import LITERAL_CHECKS, python
 
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MONTHS = (
@@ -299,6 +299,10 @@ def _moment(fields: dict[str, str], zone: str) -> datetime:
         where = UTC if named in "Zz" and "offset" in fields else zones.zone(named)
     return zones.instant(_wall(fields), where)
 
+
+for _kind in ("DATE", "TIME", "DATETIME", "TIMESTAMP"):
+    LITERAL_CHECKS[f"FORMAT_{_kind}", 0] = lambda pattern: _written(pattern, _EPOCH, "")
+    LITERAL_CHECKS[f"PARSE_{_kind}", 0] = lambda pattern: _reader(pattern, "")
 
 #: The elements of CAST's FORMAT, longest first. Names are printed in the case in which the element is written.
 _CAST_ELEMENTS = {

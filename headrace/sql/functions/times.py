@@ -5,6 +5,7 @@ from datetime import date, datetime, time
 
 from headrace.sql import zones
 from headrace.sql.functions.table import (
+    LITERAL_CHECKS,
     NoSuchForm,
     Template,
     call,
@@ -57,18 +58,10 @@ def instant(wall: datetime, zone: str) -> datetime:
     return zones.instant(wall, zones.zone(zone))
 
 
-def _named(zone: Value) -> str:
-    try:
-        zones.zone("UTC" if zone.literal is None else zone.literal)
-    except ValueError:
-        raise NoSuchForm from None
-    return zone.sql
-
-
 def civil(value: Value, zone: Value | None = None) -> str:
     """SQL for any date or time as a DATETIME."""
     if value.type == TIMESTAMP:
-        return call(wall_time, DATETIME, in_utc(value.sql), _named(zone)) if zone else in_utc(value.sql)
+        return call(wall_time, DATETIME, in_utc(value.sql), zone.sql) if zone else in_utc(value.sql)
     if value.type == INTERVAL:  # It has the same parts.
         return value.sql
     return f"(DATE '1970-01-01' + {value.sql})" if value.type == TIME else f"CAST({value.sql} AS TIMESTAMP)"
@@ -77,7 +70,7 @@ def civil(value: Value, zone: Value | None = None) -> str:
 def as_type(kind: Type, wall: str, zone: Value | None = None) -> str:
     """The reverse of `civil`."""
     if kind == TIMESTAMP:
-        return call(instant, TIMESTAMP, wall, _named(zone)) if zone else from_utc(wall)
+        return call(instant, TIMESTAMP, wall, zone.sql) if zone else from_utc(wall)
     return f"CAST({wall} AS {kind.duckdb})"
 
 
@@ -232,3 +225,13 @@ def _bucket(value: Value, count: Value, word: Value, origin: Value | None = None
 
 for _kind in ("DATE", "DATETIME", "TIMESTAMP"):
     define(f"{_kind}_BUCKET({_kind}, INT64, WORD, {_kind}?) {_kind}", _bucket)
+
+# The place of each function's time zone.
+for _place, _names in enumerate(
+    (
+        "CURRENT_DATE CURRENT_DATETIME CURRENT_TIME",
+        "DATE DATETIME TIME TIMESTAMP STRING",
+        "EXTRACT DATE_TRUNC DATETIME_TRUNC TIMESTAMP_TRUNC FORMAT_TIMESTAMP PARSE_TIMESTAMP",
+    )
+):
+    LITERAL_CHECKS.update({(name, _place): zones.zone for name in _names.split()})
