@@ -33,7 +33,8 @@ def translate(node: exp.Expr, operands: Sequence[Value], what: str) -> Value:
     )
     try:
         tree = node.transform(_as_stock)
-        for column in list(tree.find_all(exp.Column)):
+        # Told that its operand is a TIMESTAMP, sqlglot refuses EXTRACT for fear of the session's zone. Ours is UTC.
+        for column in [] if isinstance(tree, exp.Extract) else list(tree.find_all(exp.Column)):
             if (found := _PLACEHOLDER.fullmatch(column.name)) and operands[int(found[1])].type.known:
                 column.type = exp.DataType.build(str(operands[int(found[1])].type), dialect="bigquery")
         tree = annotate_types(tree, dialect="bigquery", overwrite_types=False)

@@ -23,6 +23,7 @@ COLUMNS = pa.schema({"s": pa.string()})
         # BigQuery refuses these, and a spec that has them still runs.
         ("LENGTH(s) = '2'", "ab", "true"),
         ("LENGTH(s) % 2", "abc", "1"),
+        ("EXTRACT(EPOCH FROM TIMESTAMP(s))", "1970-01-02", "86400"),
         ("CASE LENGTH(s) WHEN '2' THEN 'two' END", "ab", "two"),
         ("JSON_VALUE(s, 'a')", '{"a": 1}', "1"),
         ("DATE(TIMESTAMP(s), 'utc')", "2024-01-02", "2024-01-02"),
