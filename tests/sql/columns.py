@@ -5,6 +5,7 @@ import random
 import re
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import cache
 
 import pyarrow as pa
 
@@ -269,6 +270,7 @@ SCHEMA = pa.schema(
 )
 
 
+@cache
 def rows_for(expression):
     """Every combination of the columns that it reads, or a seeded choice in which each value occurs."""
     words = set(re.findall(r"(?<![.\w])\w+", re.sub(r"'(?:\\.|[^'])*'", "", expression)))

@@ -1,5 +1,7 @@
 """Each case gives what GoogleSQL's reference evaluator gave. See docs/sql.md."""
 
+from functools import cache
+
 import pyarrow as pa
 import pytest
 
@@ -69,7 +71,7 @@ def warns(case):
 
 
 @pytest.mark.parametrize("family", corpus.FAMILIES)
-def test_expressions(database, family):
+def test_expressions(database, family, monkeypatch):
     answers = corpus.answers(family)
     assert list(answers) == corpus.cases(family), "Run `make test-sql WRITE=--write`."
     database.ensure_table(Table(family + "_rows", pa.schema([*SCHEMA, ("_case", pa.int64()), ("_row", pa.int64())])))
@@ -79,6 +81,7 @@ def test_expressions(database, family):
         for place, row in enumerate(rows_for(case).to_pylist())
     ]
     database.append(family + "_rows", pa.Table.from_pylist(edges, database.schema(family + "_rows")))
+    monkeypatch.setattr(database, "schema", cache(database.schema))  # Reading it for each query is slow.
     faults = []
     for number, (case, (kind, results)) in enumerate(answers.items()):
         try:

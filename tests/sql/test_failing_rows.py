@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from headrace.decode.expressions import Expression
+from tests.support.decoding import outcomes
 
 #: Each expression, a value of `x` that it takes, and one that it does not.
 CASES = [
@@ -58,3 +59,9 @@ def test_many_large_rows_do_not_add_up():
         pytest.skip("This reads the peak of memory from /proc.")
     kilobytes = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     assert int(kilobytes) < 500_000
+
+
+def test_an_event_with_a_bad_zone_is_rejected_alone():
+    spec = "columns: {sent: TIMESTAMP, tz: STRING, day: {type: DATE, expr: 'DATE(sent, tz)'}}\ntime: day"
+    bad, good = outcomes(spec, [{"sent": "2024-01-01T23:30:00Z", "tz": tz} for tz in ("Europe/Pariss", "Europe/Paris")])
+    assert (bad, good["day"]) == ("day: its expr fails on this row", "2024-01-02")
