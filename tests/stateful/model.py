@@ -172,7 +172,8 @@ class Model:
                 rebuilt |= {date} if day.published else set()
         for date in ({file.day} if file.day else dates) if replace else ():
             day = self.days[date]
-            day.request({message.load for message in day.filed | day.lost} - {None, load}, {load})
+            # A load that the archive has lost is not replaced: only `replay --force` accepts that loss.
+            day.request({message.load for message in day.filed} - {None, load}, {load})
             asked[date] = day.set_aside
         return sorted(rebuilt), asked
 
