@@ -72,5 +72,8 @@ def changes(old: dict[str, Any], spec: Spec) -> Iterator[str]:
     time = new["readers"].get(spec.time)
     # An expression can make a time of any column's null. Catalogs of version 1 do not list every null.
     computed = time and time["expr"] and old.get("every_null", new["every_null"]) != new["every_null"]
-    if computed or (time and (len(time["from"]) > 1 or time["expr"]) and old["nulls"] != new["nulls"]):
+    # Without one of its nulls, a message that was filed by a fallback name's time has no readable time any more.
+    had_fallback = len(old["readers"].get(spec.time, {}).get("from", [])) > 1
+    undated = had_fallback and not set(old.get("every_null", [])) <= set(new["every_null"])
+    if computed or undated or (time and (len(time["from"]) > 1 or time["expr"]) and old["nulls"] != new["nulls"]):
         yield "nulls has changed in a way that can change an event's time"

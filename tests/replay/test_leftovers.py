@@ -47,3 +47,13 @@ def test_a_reading_is_told_from_another_after_the_rows_that_differ_have_left_the
         lost.unlink()
     assert "in place of the way it was read before" in p.call("load", path).stderr
     assert ids(p) == ["Müller", "plain"]
+
+
+def test_dropping_a_null_that_led_to_a_fallback_time_needs_a_new_epoch(project):
+    spec = SPEC.replace("sold_at: TIMESTAMP", "sold_at: {type: TIMESTAMP, from: [sold_at, paid_at]}")
+    p = project(spec + "nulls: [N/A]\n")
+    p.call("load", p.write("a.jsonl", sales(1, 1) + sales(2, 1, sold_at="N/A", paid_at=EVENING, id="late")))
+    p.write_spec(spec)
+    assert "replay --all" in p.call("replay", "--pending", status=2).stderr
+    first, today = p.call("replay", "--all").value
+    assert (first["raw"], today["rejected"]) == (1, 1)
