@@ -4,6 +4,7 @@ import copy
 import json
 import logging
 import time
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 from unittest import mock
@@ -182,7 +183,9 @@ class Driver:
             if date in results:
                 run.doubtful |= failed | doubtful
                 comparing.day_result(results[date], run)
-                barred |= run.is_held(force) and not old.days[date].may_stay_held
+                barred |= run.is_held(force) and (
+                    not old.days[date].may_stay_held or bool(run.failed & (failed | doubtful))
+                )
                 held += [date] if run.is_held(force) else []
             if run.verdicts:
                 new.end(date, run, own_checks or date in held)
@@ -218,10 +221,11 @@ class Driver:
         model.refile()
         run, day, columns = model.build(date, {}), model.days[date], model.spec.columns
         same(f"the audit's counts of {date}", run.counts, comparing.counts_of(found))
-        agrees = sorted(comparing.as_stored(run.rows, columns)) == sorted(self.shown[date])
+        agrees = Counter(comparing.as_stored(run.rows, columns)) == Counter(self.shown[date])
+        accepted = {message: verdict for message, verdict in run.verdicts.items() if verdict.row}
         if not agrees or "archive_shrank" in run.failed:
             assert not found.adds_up, f"the audit of {date} passed, though readers do not see what the archive gives"
-        elif not day.missing and (not model.is_stale(date) or day.visible.keys() <= day.messages):
+        elif not day.missing and day.visible == accepted and day.ranked_by <= {model.spec.keep_latest}:
             assert found.adds_up, f"the audit of {date} failed: {found}"
 
 

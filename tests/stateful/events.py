@@ -74,10 +74,10 @@ class Events:
         day = chance.choice([None, *DAYS])
         return [self.line(chance, day) for _ in range(chance.randint(1, 5))]
 
-    def file(self, chance, timed, about=None):
+    def file(self, chance, timed, about=None, **first_row):
         """The first row has a time. That of a CSV file also has a letter that depends on the encoding."""
         about = about or chance.choice([None, *DAYS, *DAYS])
-        first, more = self.good(chance, about), range(chance.randrange(4))
+        first, more = self.good(chance, about) | first_row, range(chance.randrange(4))
         day = chance.choice([None, about])
         if chance.random() < 0.5:
             lines = [json.dumps(first).encode(), *(self.line(chance, about) for _ in more)]

@@ -69,6 +69,10 @@ def settled(driver):
     return [date for date in dates(driver, lambda day: day.messages and not day.held) if date not in touched]
 
 
+def replaceable(driver):
+    return [date for date in dates(driver, lambda day: day.published and day.published.loads) if date in DAYS]
+
+
 def reloadable(driver):
     """With no `time`, a file that is loaded for a day is a snapshot of that day, and not the file it was before."""
     return [file for file in driver.files if not file.day or file.timed == driver.model.spec.timed]
@@ -168,12 +172,20 @@ class Operator(RuleBasedStateMachine):
         file = chance.choice(reloadable(driver))
         driver.load(file, _encoding(file, chance), replace=chance.random() < 0.4, force=chance.random() < 0.15)
 
-    @step(4)
+    @step(2)
     def load_a_replacement(self, driver, chance):
         file = driver.events.file(chance, driver.model.spec.timed, chance.choice(DAYS))
         driver.load(file, replace=True, force=chance.random() < 0.15)
 
-    @step(6, lambda driver: dates(driver, lambda day: day.dropped))
+    @step(3, replaceable)
+    def load_a_bad_replacement(self, driver, chance):
+        """Its first row fails a check, which the spec is given if it lacks it."""
+        date = chance.choice(replaceable(driver))
+        driver.edit(replace(driver.model.spec, check="nothing_huge"))
+        huge = {"at": f"{date}T09:00:00Z", "shop": "north", "version": 9, "qty": 500, "price": "3"}
+        driver.load(driver.events.file(chance, driver.model.spec.timed, date, **huge), replace=True)
+
+    @step(3, lambda driver: dates(driver, lambda day: day.dropped))
     def withdraw_a_replacement(self, driver, chance):
         driver.replay(chance.choice(dates(driver, lambda day: day.dropped)), withdraw=True)
 
@@ -209,13 +221,18 @@ class Operator(RuleBasedStateMachine):
 
     @step(3, lambda driver: driver.model.letters)
     def mend_the_spec(self, driver, chance):
-        """Make a change that lets a dead letter through, if there is one."""
+        """Make a change that lets a dead letter through, if there is one. Often its day has published without it."""
+        if chance.random() < 0.4:
+            driver.replay("pending")
         for _ in range(8):
             spec = changed(driver, chance, new_epoch=False)
             if any(spec.judge(message).row for message in driver.model.letters):
                 break
         driver.edit(spec)
         driver.up()
+        if chance.random() < 0.5:
+            driver.redrive(only_for_the_rule=False)
+            driver.consume()
 
     @step(2)
     def change_the_epoch(self, driver, chance):

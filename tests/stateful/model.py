@@ -257,9 +257,9 @@ class Model:
     def bars_to_a_switch(self, date):
         """The checks on the old epoch's day that must fail, and those that may."""
         day, failed, doubtful = self.days[date], set(), set()
-        if day.dropped and not self.is_retried(day):
-            failed.add("held_replacement")
-        if day.missing:
+        if day.dropped:
+            (doubtful if self.is_retried(day) else failed).add("held_replacement")
+        if day.missing.difference(*(other.messages for other in self.days.values())):
             failed.add("archive_shrank")
         going_to = {self.spec.day(each) for each in day.messages & day.visible.keys() if self.spec.judge(each).row}
         if day.visible and all(self.days[other].may_stay_held for other in going_to):

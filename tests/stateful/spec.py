@@ -124,7 +124,7 @@ class Spec:
         return (
             any(getattr(self, name) != getattr(applied, name) for name in ("key", "timed", "zone", "price"))
             or (bool(self.key) and applied.old_id and not self.old_id)
-            or (self.timed and applied.old_at and not self.old_at)
+            or (self.timed and applied.old_at and (not self.old_at or (applied.nulls and not self.nulls)))
         )
 
     def day_of(self, moment):
