@@ -78,17 +78,23 @@ def reloadable(driver):
     return [file for file in driver.files if not file.day or file.timed == driver.model.spec.timed]
 
 
-def changed(driver, chance, new_epoch):
-    """The driver's spec with another value in one field."""
+def changes(driver, new_epoch):
+    """Each spec that differs from the driver's in one field, with the name of that field."""
     spec, applied = driver.model.spec, driver.model.applied
-    options = [(name, value) for name, values in CHOICES.items() for value in values if value != getattr(spec, name)]
-    options = [
-        (name, value) for name, value in options if replace(spec, **{name: value}).needs_new_epoch(applied) == new_epoch
-    ]
-    name = chance.choice(sorted({name for name, _ in options}))
-    value = chance.choice([value for other, value in options if other == name])
-    driver.note(f"changes of {name}", value)
-    return replace(spec, **{name: value})
+    others = [(name, replace(spec, **{name: value})) for name, values in CHOICES.items() for value in values]
+    return [(name, other) for name, other in others if other != spec and other.needs_new_epoch(applied) == new_epoch]
+
+
+def mends(driver):
+    """The changes that let one of the dead letters through."""
+    letters = [message for message in driver.model.letters if not driver.model.spec.judge(message).row]
+    return [(name, spec) for name, spec in changes(driver, False) if any(spec.judge(each).row for each in letters)]
+
+
+def change(driver, chance, options):
+    name, spec = chance.choice(options)
+    driver.note(f"changes of {name}", getattr(spec, name))
+    driver.edit(spec)
 
 
 class Operator(RuleBasedStateMachine):
@@ -150,7 +156,7 @@ class Operator(RuleBasedStateMachine):
     @step(1, lambda driver: driver.model.backlog)
     def consume_with_an_older_spec(self, driver, chance):
         def meanwhile():
-            driver.edit(changed(driver, chance, new_epoch=False))
+            change(driver, chance, changes(driver, new_epoch=False))
             chance.choice([driver.up, partial(driver.replay, "pending")])()
             driver.publish(driver.events.lines(chance))
 
@@ -211,24 +217,20 @@ class Operator(RuleBasedStateMachine):
 
     @step(4)
     def change_the_spec(self, driver, chance):
-        driver.edit(changed(driver, chance, new_epoch=False))
+        change(driver, chance, changes(driver, new_epoch=False))
         driver.up()
 
     @step(5)
     def edit_the_spec(self, driver, chance):
         """Whichever command next writes rows applies it."""
-        driver.edit(changed(driver, chance, new_epoch=False))
+        change(driver, chance, changes(driver, new_epoch=False))
 
-    @step(3, lambda driver: driver.model.letters)
+    @step(4, mends)
     def mend_the_spec(self, driver, chance):
-        """Make a change that lets a dead letter through, if there is one. Often its day has published without it."""
+        """Often the dead letter's day has published without it by then."""
         if chance.random() < 0.4:
             driver.replay("pending")
-        for _ in range(8):
-            spec = changed(driver, chance, new_epoch=False)
-            if any(spec.judge(message).row for message in driver.model.letters):
-                break
-        driver.edit(spec)
+        change(driver, chance, mends(driver) or changes(driver, new_epoch=False))
         driver.up()
         if chance.random() < 0.5:
             driver.redrive(only_for_the_rule=False)
@@ -236,7 +238,7 @@ class Operator(RuleBasedStateMachine):
 
     @step(2)
     def change_the_epoch(self, driver, chance):
-        driver.edit(changed(driver, chance, new_epoch=True))
+        change(driver, chance, changes(driver, new_epoch=True))
         pipeline = driver.pipeline
         commands = [pipeline.up, partial(pipeline.consume, until_idle=True), partial(pipeline.replay, pending=True)]
         driver.refused(chance.choice(commands), "replay --all")
