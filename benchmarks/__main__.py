@@ -227,7 +227,7 @@ def shapes() -> Iterator[str]:
                 bench.verify("events_live", answer)
         costs[name] = (spent[1] - spent[0]) / SHAPED_EVENTS
     for name, cost in costs.items():
-        yield f"consume, {name}: {cost / costs['plain JSON']:.2f} times the CPU of plain JSON ({cost * 1e6:.1f} µs an event)"
+        yield f"consume, {name}: {cost / costs['plain JSON']:.2f} times plain JSON's CPU ({cost * 1e6:.1f} µs an event)"
 
 
 COMPARISONS = {

@@ -8,6 +8,7 @@ import typer
 from headrace.cli import output
 from headrace.cli.options import (
     DEFAULT_SPEC,
+    AttributeOption,
     DelimiterOption,
     EncodingOption,
     FormatOption,
@@ -17,6 +18,7 @@ from headrace.cli.options import (
     RecordsOption,
     SpecOption,
     TargetOption,
+    attributes_of,
     open_pipeline,
 )
 
@@ -70,6 +72,7 @@ def check(
     rows: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="How many rows to show: 10, or 1,000 with --json.")
     ] = None,
+    attribute: AttributeOption = None,
     records: RecordsOption = None,
     delimiter: DelimiterOption = None,
     encoding: EncodingOption = "utf-8",
@@ -83,7 +86,14 @@ def check(
     shown = (1_000 if as_json else 10) if rows is None else rows
     pipeline = open_pipeline(spec_path, target)
     result = pipeline.check(
-        file, rows=shown, records=records, delimiter=delimiter, encoding=encoding, format=format, header_row=header_row
+        file,
+        rows=shown,
+        attributes=attributes_of(attribute),
+        records=records,
+        delimiter=delimiter,
+        encoding=encoding,
+        format=format,
+        header_row=header_row,
     )
     for note in result.notes:
         output.note(note)

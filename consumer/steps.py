@@ -53,7 +53,7 @@ def decode(messages: pa.Table, job: Job) -> Judged:
         "day": decoded.days.take(first_rejected),
     }
     columns = {name: messages[name] for name in SCHEMA.names} | outcomes
-    filed = pa.table(filings.of_records(parents, decoded.days, decoded.dated)._asdict())
+    filed = pa.table([*filings.of_records(parents, decoded.days, decoded.dated)], ["days", "dated", "rows", "owned"])
     # The metadata names the redrive that sent a message, which its next dead letter must repeat.
     return pa.table(columns, metadata=messages.schema.metadata), filed, decoded.rows
 

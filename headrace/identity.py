@@ -9,6 +9,7 @@ import xxhash
 from headrace.decode import corrections
 from headrace.decode.decoder import inputs_of
 from headrace.spec import Spec
+from headrace.sql import review
 
 #: Raise this when a release reads times that the last one could not, so that undated messages are tried again.
 TIME_READER_VERSION = 2
@@ -39,6 +40,7 @@ def identity_of(spec: Spec) -> dict[str, Any]:
         "readers": _readers(spec, ranked),
         "split": spec.message.split,
         "values_corrected": True,
+        "sql_corrected": True,
         "every_null": sorted(spec.nulls),
         # Only a text with a digit can be a time, so only such a null can send a message to a fallback name's day.
         "nulls": sorted({text for text in spec.nulls if any(map(str.isdigit, text))}),
@@ -79,8 +81,13 @@ def changes(old: dict[str, Any], spec: Spec) -> Iterator[str]:
                 yield _change(f"columns.{name}.{key}", before.get(key), new["readers"][name].get(key))
     if not old.get("values_corrected"):
         yield from corrections.of_identity(spec, new["readers"])
+    if not old.get("sql_corrected"):
+        yield from review.corrections(review.of_columns(spec, new["readers"]))
     time = new["readers"].get(spec.time)
     # An expression can make a time of any column's null. Catalogs of version 1 do not list every null.
     computed = time and time["expr"] and old.get("every_null", new["every_null"]) != new["every_null"]
-    if computed or (time and (len(time["from"]) > 1 or time["expr"]) and old["nulls"] != new["nulls"]):
+    # Without one of its nulls, a message that was filed by a fallback name's time has no readable time any more.
+    had_fallback = len(old["readers"].get(spec.time, {}).get("from", [])) > 1
+    undated = had_fallback and not set(old.get("every_null", [])) <= set(new["every_null"])
+    if computed or undated or (time and (len(time["from"]) > 1 or time["expr"]) and old["nulls"] != new["nulls"]):
         yield "nulls has changed in a way that can change an event's time"

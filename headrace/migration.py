@@ -32,6 +32,8 @@ def apply(job: Job, catalog: Catalog, always: bool = False) -> Job:
         shown = tables.warehouse.schema(tables.view)
         take_names(job, catalog)
         create(tables)
+        if catalog.retired:
+            _clear_emptied_days(tables)
         tables.warehouse.ensure_view(tables.view, tables.current(tables.visible))
         if shown and catalog.number:
             _warn_of_new_columns(job, shown.names)
@@ -113,6 +115,29 @@ def create(tables: Tables) -> None:
     )
 
 
+def _clear_emptied_days(tables: Tables) -> None:
+    """A report that was out of the spec during a switch of epoch still has rows for the days that it emptied."""
+    ref = tables.warehouse.ref
+    emptied = (
+        f"SELECT event_date FROM {ref(tables.runs)} WHERE is_current "
+        "GROUP BY event_date HAVING COUNTIF(epoch = @epoch) = 0"
+    )
+    for name in map(tables.report, tables.spec.reports):
+        tables.warehouse.query(f"DELETE FROM {ref(name)} WHERE event_date IN ({emptied})", {"epoch": tables.epoch})
+
+
+def try_checks(tables: Tables) -> None:
+    """Raises QueryError if the warehouse refuses a check's query, which would hold every day. No rows are read."""
+    warehouse = tables.warehouse
+    readable = stand_ins.for_checked_rows(tables, warehouse.ref(tables.daily), warehouse.ref(tables.rejected))
+    for name, query in tables.spec.checks.sql.items():
+        source = stand_ins.applied(query, readable, tables.datasets)
+        try:
+            warehouse.query(f"SELECT 1 AS found FROM {source} AS _check LIMIT 0", {"run_date": date(2000, 1, 1)})
+        except QueryError as error:
+            raise QueryError(f"checks.sql.{name}: {error}") from error
+
+
 def _warn_of_new_columns(job: Job, shown: list[str]) -> None:
     """`shown` are the columns that the view had until now."""
     new = [name for name in job.tables.visible if name.lower() not in map(str.lower, shown)]
@@ -171,7 +196,7 @@ def _reports(tables: Tables) -> dict[str, Table]:
         except QueryError as error:
             raise QueryError(f"reports.{name}: {error}") from error
         fields = [field for field in given if field.name.lower() != "event_date"]
-        if not all(re.fullmatch(r"[A-Za-z_]\w*", field.name) for field in fields):
+        if not all(re.fullmatch(r"(?!f\d+_$)[A-Za-z_]\w*", field.name) for field in fields):
             raise QueryError(f"reports.{name}: give every column of the query a name of its own, with AS.")
         found[name] = Table(
             tables.report(name), pa.schema([*fields, pa.field("event_date", pa.date32())]), "event_date"

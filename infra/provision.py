@@ -5,7 +5,7 @@ The one exception is an empty local subscription, which follows the spec to anot
 
 import logging
 
-from headrace import clients, startup
+from headrace import clients, migration, startup
 from headrace.errors import UsageError
 from headrace.spec import Spec
 from headrace.target import Target
@@ -32,7 +32,9 @@ def provision(spec: Spec, target: Target) -> None:
     pubsub.ensure_subscription(target.subscription, target.topic, None if own_topic else TOPIC_RETENTION_SECONDS)
     pubsub.ensure_topic(target.dead_letter_topic)
     pubsub.ensure_subscription(target.dead_letter_subscription, target.dead_letter_topic)
-    startup.apply(plan, target, always=True)
+    job = startup.apply(plan, target, always=True)
+    if not target.is_local:
+        migration.try_checks(job.tables)
 
 
 def _leave_topic(target: Target, former: str) -> None:

@@ -21,6 +21,8 @@ from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.lookups import read_lookups
 from headrace.spec import Spec
 from headrace.spec.files import read_files
+from headrace.sql import review
+from headrace.stand_ins import readable_columns
 
 UNREPEATABLE = (
     "The transform gave different answers when it was run twice on the same events, so a replay would not agree with "
@@ -35,7 +37,7 @@ class Checked:
 
     name: str
     columns: list[str]
-    #: What could not be checked without the services, and the times that seem to be in another unit.
+    #: What could not be checked without the services, warnings about SQL, and times that seem to be in another unit.
     notes: list[str]
     raw: int = 0
     kept: int = 0
@@ -51,8 +53,11 @@ class Checked:
 def check(
     spec: Spec, path: str | None, options: files.ReadOptions, shown: int, attributes: Mapping[str, str]
 ) -> Checked:
-    spec, notes = offline(spec)
+    whole, (spec, notes) = spec, offline(spec)
     decoder = checked_decoder(spec)
+    # The columns that a lookup takes from a table are not known here, and so neither are those of the tables.
+    tables = readable_columns(spec, decoder.columns) if spec.lookups == whole.lookups else {}
+    notes += review.warnings(review.of_rows(spec, decoder.columns) | review.of_queries(spec, tables))
     if path is None:
         return Checked(spec.name, decoder.columns.names, notes)
     result = preview(spec, decoder, files.read_each(files.find([path], options), options), path, shown, attributes)
@@ -144,20 +149,20 @@ def _as_messages(
     data, texts = batch["data"], batch["attributes"]
     if codec or attributes:
         pairs = [
-            _encoded(row, json.loads(text or "{}"), codec)
+            (row, json.loads(text)) if text else _encoded(row, attributes, codec)
             for row, text in zip(data.to_pylist(), texts.to_pylist(), strict=True)
         ]
         data = [body for body, _ in pairs]
-        texts = [json.dumps({**attributes, **own}, ensure_ascii=False, sort_keys=True) for _, own in pairs]
+        texts = [json.dumps(own, ensure_ascii=False, sort_keys=True) for _, own in pairs]
     ids = pa.array(np.arange(len(batch)) + first_id + 1).cast(pa.string())
     return pa.table(
         [data, texts, ids, pa.repeat(pa.scalar(now, messages.TIMESTAMP), len(batch))], schema=messages.SCHEMA
     )
 
 
-def _encoded(row: bytes, attributes: dict[str, str], codec: Codec | None) -> tuple[bytes, dict[str, str]]:
+def _encoded(row: bytes, attributes: Mapping[str, str], codec: Codec | None) -> tuple[bytes, dict[str, str]]:
     try:
-        return codec.from_json(row) if codec and not attributes else (row, attributes)
+        return codec.from_json(row, attributes) if codec else (row, dict(attributes))
     except UsageError as error:
         return row, {messages.PROBLEM_ATTRIBUTE: str(error)}
 

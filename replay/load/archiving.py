@@ -38,6 +38,7 @@ class Load:
     #: The file's other readings that count until now, and whose place this one takes.
     corrects: frozenset[str]
     rows: int = 0
+    digest: readings.Digest = field(default_factory=readings.Digest)
     days: set[date] = field(default_factory=set)
     #: The rows with no readable time, the day that they are filed under, and why the first of them have none.
     undated: int = 0
@@ -111,6 +112,7 @@ def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: st
 
 def _count(load: Load, decoder: Decoder, batch: pa.Table, placed: Placed) -> None:
     load.rows += len(batch)
+    load.digest.add(batch)
     load.days |= set(placed.days.filter(placed.dated).unique().to_pylist())
     if load.undated < REASONS_READ and not placed.dated.all():
         examples = batch.take(np.unique(placed.parents[~placed.dated][: REASONS_READ - load.undated]))

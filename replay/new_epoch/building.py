@@ -15,6 +15,7 @@ from headrace.errors import Conflict
 from headrace.job import Job
 from headrace.replay import refiling, runs
 from headrace.replay.rebuild import checks, losses
+from headrace.replay.rebuild.candidate import absent_from
 from headrace.replay.rebuild.days import Rebuild
 from headrace.replay.rebuild.judging import failure
 from headrace.replay.runs import Finding, Run
@@ -72,17 +73,19 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     results = {run.day: run for run in rebuild.publish(list(new.archive.days()))}
 
     visible = _visible_rows(old)
+    # A day that was held before, and shows no rows, loses nothing by staying held.
+    harmless = snapshot.held.keys() - visible.keys()
+    blocked = any(run.status == "held" and day not in harmless for day, run in results.items())
     for day, rows in visible.items():
         # Rows that readers got after the snapshot follow once the switch is made.
         if not dated[day] and day not in findings and _unchanged(old, snapshot, day):
             cause = "none of its messages has a readable time under this spec"
             findings[day].append(checks.rows_lost(rows, cause) if day in dated else checks.empty_archive())
+        # The new tables lack the rows of a held day, so where rows went is asked only when no such day bars the switch.
+        elif day in results and not blocked and _loses_every_row(old, new, results[day]):
+            findings[day].append(checks.rows_lost(rows, "this spec rejects or filters every one of them"))
     for day, finding in _replacements(rebuild, old, snapshot):
         findings[day].append(finding)
-
-    # A day that was held before, and shows no rows, loses nothing by staying held.
-    harmless = snapshot.held.keys() - visible.keys()
-    blocked = any(run.status == "held" and day not in harmless for day, run in results.items())
     if not blocked:
         for day, finding in _shrunk(old, new, snapshot):
             findings[day] = findings[day] or [finding]
@@ -99,6 +102,30 @@ def _visible_rows(old: Job) -> dict[date, int]:
     view = warehouse.ref(old.tables.view)
     counted = warehouse.query(f"SELECT event_date, COUNT(*) AS n FROM {view} GROUP BY event_date")
     return {row["event_date"]: row["n"] for row in counted.to_pylist()}
+
+
+def _loses_every_row(old: Job, new: Job, run: Run) -> bool:
+    """Whether the day keeps no row in the new epoch, and none of the rows that it had has moved to another day."""
+    if run.counts["kept"]:
+        return False
+    ref = old.tables.warehouse.ref
+    rows = f"""SELECT 1 AS found FROM (
+        SELECT * FROM {losses.recorded_messages(old.tables, only_kept=True)} AS _recorded
+        UNION ALL SELECT event_date, _message_id, _publish_time FROM {ref(old.tables.live)}
+      ) AS _record WHERE event_date = @day"""
+    not_kept, no_duplicate, not_rejected = (
+        absent_from(source, by_message=True)
+        for source in (
+            losses.recorded_messages(new.tables, only_kept=True),
+            ref(new.tables.duplicates),
+            ref(new.tables.rejected),
+        )
+    )
+    moved = old.tables.warehouse.query(
+        f"{rows} AND NOT {not_kept} UNION ALL {rows} AND NOT {no_duplicate} AND {not_rejected} LIMIT 1",
+        {"day": run.day},
+    )
+    return not len(moved)
 
 
 def _unchanged(old: Job, snapshot: Snapshot, day: date) -> bool:

@@ -58,7 +58,7 @@ def test_files_in_a_bucket_become_checked_rows_in_bigquery(cloud_project, bigque
     ]
     audit = shop.call("audit", "--date", "2024-01-15", *GCP).value
     assert (audit["kept"], audit["missing"], audit["extra"]) == (2, 0, 0)
-    assert not [name for name in bigquery.database.tables() if "__" in name]
+    assert {name for name in bigquery.database.tables() if "__" in name} == {"headrace__owners", "orders__duplicates"}
 
     shop.write_spec((shop.folder / "pipeline.yaml").read_text().replace("key: id", "key: [id, order]"))
     assert summary(shop.call("replay", "--all", "--force", *GCP))[0] == ("2024-01-15", "published", 4, 3, 0, 1)
