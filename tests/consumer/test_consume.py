@@ -157,5 +157,5 @@ def test_it_fails_at_the_start_when_the_services_are_down(project):
 
 
 def test_the_commands_are_listed_without_importing_heavy_libraries():
-    code = "import sys, consumer.commands; print({'apache_beam', 'pyarrow', 'grpc'} & set(sys.modules))"
+    code = "import sys, headrace.cli; print({'apache_beam', 'pyarrow', 'grpc'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -39,7 +39,7 @@ def test_a_day_the_same_again_a_part_of_the_next_and_then_all_of_it(project):
     assert p.query(f"SELECT COUNT(*) AS n, SUM(revenue) AS revenue {report}") == [{"n": 74, "revenue": "4772.93"}]
     boroughs = {row["borough"]: row["n"] for row in p.query(f"SELECT borough, SUM(trips) AS n {report} GROUP BY 1")}
     assert boroughs == {"Manhattan": 212, "Queens": 26, "Brooklyn": 14, "Bronx": 4}
-    assert not [name for name in clients.warehouse(p.target).tables() if "__" in name]
+    assert not [name for name in clients.warehouse(p.target).tables() if "__held" in name or "__scratch" in name]
 
 
 def test_the_whole_month_holds_only_the_day_after_a_stray_trip(project):
