@@ -21,6 +21,10 @@ class ServiceError(HeadraceError):
         self.transient = transient
 
 
+class OutOfMemory(ServiceError):
+    """The local warehouse had too little memory for one statement. A rebuild holds that day, and goes on."""
+
+
 class QueryError(UsageError):
     """The warehouse could not run a piece of SQL."""
 

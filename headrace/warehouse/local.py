@@ -10,7 +10,7 @@ from pyarrow import flight
 
 from headrace.backoff import retry
 from headrace.endpoints import Endpoints
-from headrace.errors import Conflict, QueryError, ServiceError
+from headrace.errors import Conflict, OutOfMemory, QueryError, ServiceError
 from headrace.schema import quoted
 from headrace.warehouse import Parameters, Table, wire
 
@@ -87,6 +87,8 @@ def _opened(reply: pa.Table) -> Any:
             raise Conflict(message)
         case {"error": "QueryError", "message": message}:
             raise QueryError(message)
+        case {"error": "OutOfMemory", "message": message}:
+            raise OutOfMemory(message)
         case {"error": _, "message": message, "transient": transient}:
             raise ServiceError(message, transient)
         case answer:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import duckdb
 
-from headrace.errors import ServiceError
+from headrace.errors import OutOfMemory, ServiceError
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class Memory:
                         return _attempt(work)
             finally:
                 self._use_usual_limit()
-        raise ServiceError(
+        raise OutOfMemory(
             f"The local warehouse ran out of memory, of which it may use up to {self._higher[-1]:,} MB. Read fewer "
             "rows or smaller columns. If events have very large values, leave those columns out of the spec: the "
             "archive still keeps them."

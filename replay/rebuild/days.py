@@ -7,12 +7,12 @@ from datetime import UTC, date, datetime
 from functools import partial
 
 from headrace.archive.sources import Sources
-from headrace.errors import Conflict, HeadraceError, QueryError
+from headrace.errors import Conflict, HeadraceError
 from headrace.job import Job
 from headrace.replay import runs
 from headrace.replay.rebuild import compare, losses
 from headrace.replay.rebuild.candidate import Candidate, commit
-from headrace.replay.rebuild.judging import Consent, StagedDay, failure, judged
+from headrace.replay.rebuild.judging import DAY_FAULTS, Consent, StagedDay, failure, judged
 from headrace.replay.refiling import InPlace, Preview
 from headrace.replay.runs import Run
 from headrace.replay.stage.runner import Runner
@@ -124,7 +124,7 @@ class Rebuild:
                 log.info("%s is not over and its volume is outside the band so far; it stays pending.", run.day)
                 return
             run.candidate = candidate.keep() if candidate else None
-        except QueryError as error:
+        except DAY_FAULTS as error:
             run.checks.append(failure(error))
         run.status = "held"
         commit(self.job.tables, run, previous, [])
@@ -134,7 +134,7 @@ class Rebuild:
             daily = compare.with_digests(self.job.tables, self.job.tables.warehouse.ref(self.job.tables.daily))
             try:
                 run.changes = compare.differences(candidate, [daily], ("added", "removed", "changed"))
-            except QueryError as error:
+            except DAY_FAULTS as error:
                 run.checks.append(failure(error))
 
     def _is_unfinished(self, run: Run) -> bool:

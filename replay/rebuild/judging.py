@@ -7,12 +7,15 @@ from datetime import date
 
 from headrace.archive.objects import STREAM, Damaged
 from headrace.archive.sources import Sources
-from headrace.errors import Conflict, QueryError
+from headrace.errors import Conflict, HeadraceError, OutOfMemory, QueryError
 from headrace.job import Job
 from headrace.replay.rebuild import checks, losses
 from headrace.replay.rebuild.candidate import Candidate, build
 from headrace.replay.runs import FORCED, Finding, Run
 from headrace.replay.stage.steps import DAMAGED, FAILED, Staged
+
+#: These hold the day that they happen on. Any other error is an outage or a conflict, and concerns every day.
+DAY_FAULTS = (Damaged, QueryError, OutOfMemory)
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def judged(
                 if lost := lost_messages(job, candidate, day.sources, day.published):
                     accept = job.target.command(f"replay --date {run.day} --force")
                     run.checks.append(losses.shrank(lost, accept, consent.covers_losses))
-        except (Damaged, QueryError) as error:
+        except DAY_FAULTS as error:
             candidate = None
             run.checks.append(failure(error))
         if dropped:
@@ -71,7 +74,7 @@ def judged(
         yield candidate
 
 
-def failure(error: Damaged | QueryError) -> Finding:
+def failure(error: HeadraceError) -> Finding:
     if isinstance(error, Damaged):
         return Finding(DAMAGED, False, str(error), forceable=False)
     return Finding(FAILED, False, f"the warehouse could not build or store the day: {error}", forceable=False)

@@ -51,3 +51,15 @@ def test_a_day_of_large_values_is_consumed_read_rebuilt_and_audited(project, cou
     assert within_caps(p, "query", DIGESTS) == expected
     audit = within_caps(p, "audit", "--date", DAY)
     assert [audit[name] for name in ("kept", "missing", "extra", "different")] == [count, 0, 0, 0]
+
+
+def test_tiny_events_under_very_many_columns_are_consumed_and_rebuilt(project):
+    columns = "".join(f", c{number}: INT64" for number in range(1_498))
+    p = project(f"name: scans\ncolumns: {{id: INT64, day: DATE{columns}}}\nkey: id\ntime: day\n")
+    p.publish([b'{"id": %d, "day": "%b", "c7": 2}' % (number, DAY.encode()) for number in range(96_000)])
+
+    assert within_caps(p, "consume", "--until-idle")["written"] == 96_000
+    [day] = within_caps(p, "replay", "--date", DAY)
+    assert (day["status"], day["kept"]) == ("published", 96_000)
+    sums = within_caps(p, "query", "SELECT SUM(id) AS ids, SUM(c7) AS twos, COUNT(c8) AS others FROM scans")
+    assert sums == [{"ids": sum(range(96_000)), "twos": 192_000, "others": 0}]

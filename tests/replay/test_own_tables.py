@@ -5,6 +5,7 @@ import pytest
 from headrace import Pipeline, clients, timed_names
 from headrace.decode import Decoder
 from headrace.errors import UsageError
+from headrace.infra.local import memory
 from tests.replay.helpers import SPEC, contents, ids, sales, summary
 from tests.support.decoding import archive
 
@@ -104,3 +105,14 @@ def test_a_dry_run_across_a_change_of_type_counts_equal_values_as_unchanged(proj
     [day] = p.call("replay", "--all", "--dry-run").value
     assert [row["id"] for row in day["examples"]["added"]] == ["03", "2"]
     assert (day["added"], day["removed"]) == (2, 1)
+
+
+def test_a_day_that_the_warehouse_has_no_memory_for_is_held_alone(project, monkeypatch):
+    monkeypatch.setattr(memory, "USUAL_MEGABYTES", 100)
+    monkeypatch.setattr(memory, "HIGHER_MEGABYTES", (120,))
+    p = project("name: sales\ntime: day\ncolumns: {id: STRING, day: DATE, image: STRING}", up=False)
+    large = [{"id": str(n), "day": "2024-03-01", "image": str(n) * 2_000_000} for n in range(10, 50)]
+    with p.pipeline.serving():
+        held, published = p.pipeline.load(p.write("a.jsonl", [*large, {"id": "small", "day": "2024-03-02"}]))
+        assert "ran out of memory" in held.findings["build_failed"]
+        assert (published.status, ids(p)) == ("published", ["small"])
