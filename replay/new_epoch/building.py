@@ -3,13 +3,17 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from typing import Self
 
+import pyarrow as pa
+
 from headrace import migration
 from headrace.archive.catalog import Catalog
 from headrace.archive.objects import Archived, Damaged
+from headrace.archive.scratch import scratch_folder
 from headrace.archive.sources import Sources
 from headrace.errors import Conflict
 from headrace.job import Job
@@ -19,6 +23,9 @@ from headrace.replay.rebuild.candidate import absent_from
 from headrace.replay.rebuild.days import Rebuild
 from headrace.replay.rebuild.judging import failure
 from headrace.replay.runs import Finding, Run
+from headrace.replay.stage.steps import as_parquet
+from headrace.tables import DUPLICATES_SCHEMA, SCRATCH
+from headrace.timed_names import timed_name
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +94,7 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     for day, finding in _replacements(rebuild, old, snapshot):
         findings[day].append(finding)
     if not blocked:
-        for day, finding in _shrunk(old, new, snapshot):
+        for day, finding in _shrunk(old, new, snapshot, [run.day for run in results.values() if run.status == "held"]):
             findings[day] = findings[day] or [finding]
     for day, found in findings.items():
         run = results.get(day) or rebuild.new_run(day, Sources(), datetime.now(UTC))
@@ -142,14 +149,35 @@ def _replacements(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Iterator[tu
             yield day, losses.replacement(old.target, "--all", dropped.values(), as_asked, forceable=True)
 
 
-def _shrunk(old: Job, new: Job, snapshot: Snapshot) -> Iterator[tuple[date, Finding]]:
+@contextmanager
+def _messages_of(new: Job, held: list[date]) -> Iterator[str]:
+    """A subquery of the new epoch's messages. Those of a held day are in no table, so they come from its archive."""
+    tables, recorded = new.tables, losses.recorded_messages(new.tables)
+    if not held:
+        yield recorded
+        return
+    name = f"{tables.spec.name}{SCRATCH}{timed_name()}_held"
+    with scratch_folder(new.archive.store) as scratch:
+        for day in held:
+            for number, batch in enumerate(new.archive.read(new.archive.sources(day).objects)):
+                columns = [pa.repeat(day, len(batch)), batch["message_id"], batch["publish_time"]]
+                scratch.write(f"{day}.{number}.parquet", as_parquet(pa.table(columns, schema=DUPLICATES_SCHEMA)))
+        try:
+            tables.warehouse.stage(name, DUPLICATES_SCHEMA, [scratch.uri(each) for each in scratch.names()])
+            yield f"({recorded} UNION ALL SELECT * FROM {tables.warehouse.ref(name)})"
+        finally:
+            tables.warehouse.drop(name)
+
+
+def _shrunk(old: Job, new: Job, snapshot: Snapshot, held: list[date]) -> Iterator[tuple[date, Finding]]:
     """Every message that the old tables know of must be in the new ones, on whichever day."""
     dropped = {
         record
         for day, sources in snapshot.days.items()
         for record in losses.dropped_loads(old.archive.loads, sources, snapshot.published.get(day)).values()
     }
-    missing = losses.missing_messages(old.tables, losses.recorded_messages(new.tables), dropped)
+    with _messages_of(new, held) as messages:
+        missing = losses.missing_messages(old.tables, messages, dropped)
     published = runs.published(old.tables)
     for day, counts in missing.items():
         # What was published or streamed after the snapshot is not in the new tables yet.

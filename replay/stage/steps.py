@@ -116,12 +116,14 @@ def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
 
 def write(piece: Piece, job: Job, folder: str) -> None:
     with _noting_faults(job, folder, piece.name):
-        table, sink = piece.table, pa.BufferOutputStream()
-        plain = table.cast(pa.schema(map(schema.unmarked, table.schema)))
-        pq.write_table(
-            plain, sink, compression="snappy", use_dictionary=False, write_statistics=False, store_schema=False
-        )
-        Scratch(job.archive.store, folder).write(f"{piece.name}.{piece.kind}.parquet", sink.getvalue().to_pybytes())
+        Scratch(job.archive.store, folder).write(f"{piece.name}.{piece.kind}.parquet", as_parquet(piece.table))
+
+
+def as_parquet(table: pa.Table) -> bytes:
+    """A table in the form that `Warehouse.stage` reads."""
+    plain, sink = table.cast(pa.schema(map(schema.unmarked, table.schema))), pa.BufferOutputStream()
+    pq.write_table(plain, sink, compression="snappy", use_dictionary=False, write_statistics=False, store_schema=False)
+    return sink.getvalue().to_pybytes()
 
 
 class _Misfiled(Exception):

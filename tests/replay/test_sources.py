@@ -222,3 +222,13 @@ def test_a_switch_that_is_killed_while_it_deletes_the_old_epoch_loses_and_revive
     p.call("load", "first.jsonl", "--replace", "--date", "2024-03-02")
     p.call("replay", "--pending")
     assert ids(p) == ["s5", "s7"]
+
+
+def test_a_day_that_stays_held_through_a_switch_is_not_taken_for_one_that_has_shrunk(project):
+    p = project(STRICT)
+    streamed(p, sales(1, 1) + sales(2, 1, amount=-1))
+    p.call("replay", "--pending", "--force")
+    p.call("replay", "--date", "2024-03-02", status=3)
+    p.write_spec(STRICT.replace("key: [id]", "key: [id, amount]"))
+    assert [day["failed_checks"] for day in p.call("replay", "--all", status=3).value] == [[], ["max_rejected"]]
+    p.call("audit", "--date", DAY)
