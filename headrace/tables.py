@@ -45,8 +45,11 @@ RUNS_SCHEMA = pa.schema(
         "time_rule": pa.string(),  # Names how the plan read times; null in a run of format 1.
     }
 )
-#: The messages that lost to another copy of their event in each day's published run.
-DUPLICATES_SCHEMA = pa.schema({"event_date": pa.date32(), "message_id": pa.string(), "publish_time": TIMESTAMP})
+#: The records that lost to another copy of their event in each day's published run. Those marked `elsewhere` are in
+#: one of the day's messages, but did not belong to the day.
+DUPLICATES_SCHEMA = pa.schema(
+    {"event_date": pa.date32(), "message_id": pa.string(), "publish_time": TIMESTAMP, "elsewhere": pa.bool_()}
+)
 #: The stream adds these to each row: when it was written, and the epoch and generation of the plan that made it.
 GENERATION = "_headrace_generation"
 LIVE_FIELDS = (pa.field("_arrived_at", TIMESTAMP), pa.field("_epoch", pa.string()), pa.field(GENERATION, pa.int64()))
@@ -155,7 +158,8 @@ class Tables:
         is recognised by its id and publish time, which no plan changes. The verdict with the highest standing holds:
 
         - What the run kept, or counted as a duplicate, stands.
-        - What the run rejected or filtered stands, unless the stream has accepted it under a later plan.
+        - What the run rejected, filtered or left to another day stands, unless the stream has accepted it under a
+          later plan.
         - Among the stream's own rows, the one from the latest plan stands.
 
         `computed` names further columns, each with SQL over a stored row, which are worked out before the ranking.
@@ -165,15 +169,16 @@ class Tables:
         row = listed(self.row_schema.names) + "".join(f", {sql} AS {quoted(name)}" for name, sql in computed.items())
         no_row = "NULL, " * len(self.columns) + "_message.event_date, NULL, message_id, publish_time"
         no_row += ", NULL" * len(computed)
-        final = 2**62
+        final, record = 2**62, "event_date, message_id, publish_time"
         verdicts = f"""(
   SELECT {row}, {final} AS _headrace_standing FROM {ref(self.daily)} AS _daily
   UNION ALL
   SELECT {row}, 2 * COALESCE({GENERATION}, 0) FROM {ref(self.live)} AS _live WHERE _epoch = '{self.epoch}'
   UNION ALL
-  SELECT {no_row}, {final} FROM {ref(self.duplicates)} AS _message
-  UNION ALL
-  SELECT {no_row}, 2 * COALESCE(_run.generation, 0) + 1 FROM {ref(self.rejected)} AS _message
+  SELECT {no_row}, IF(provisional, 2 * COALESCE(_run.generation, 0) + 1, {final}) FROM (
+    SELECT {record}, TRUE AS provisional FROM {ref(self.rejected)} AS _rejected
+    UNION ALL SELECT {record}, elsewhere FROM {ref(self.duplicates)} AS _duplicate
+  ) AS _message
   LEFT JOIN {ref(self.runs)} AS _run
     ON _run.event_date = _message.event_date AND _run.is_current AND _run.epoch = '{self.epoch}'
 )"""

@@ -98,8 +98,8 @@ class Candidate:
             f"(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {copies} "
             f"UNION ALL SELECT message_id, publish_time FROM {away})"
         )
-        losers = f"""(SELECT DISTINCT event_date, _message_id AS message_id, _publish_time AS publish_time
-            FROM {rivals} AS _rival WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner
+        losers = f"""(SELECT DISTINCT event_date, _message_id AS message_id, _publish_time AS publish_time,
+            FALSE AS elsewhere FROM {rivals} AS _rival WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner
               WHERE _winner._message_id = _rival._message_id AND _winner._publish_time = _rival._publish_time))"""
         self._elsewhere = self._records_elsewhere(staged)
         if self._elsewhere:
@@ -137,7 +137,7 @@ class Candidate:
     def _vanished_records(self) -> str:
         """A subquery of the streamed rows whose message the day has, but which it no longer splits into that record."""
         live = self._warehouse.ref(self.tables.live)
-        return f"""(SELECT DISTINCT * FROM (
+        return f"""(SELECT DISTINCT *, TRUE AS elsewhere FROM (
             SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {live}
             WHERE event_date = DATE '{self.day}' AND _epoch = '{self.tables.epoch}') AS _record
             WHERE {absent_from(self.messages)}

@@ -111,6 +111,7 @@ def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
         if not owned.all():
             records = decoded.records.filter(~owned)
             columns = [pa.repeat(piece.day, len(records)), records["message_id"], records["publish_time"]]
+            columns.append(pa.repeat(True, len(records)))
             yield replace(piece, kind="elsewhere", table=pa.table(columns, schema=DUPLICATES_SCHEMA))
 
 

@@ -68,6 +68,16 @@ def test_a_batch_across_midnight_counts_each_record_once_and_has_one_dead_letter
     assert p.pipeline.audit(SECOND).adds_up
 
 
+def test_a_record_whose_time_is_mended_shows_when_redriven_to_the_published_day_of_its_batch(project):
+    p = started(project, batch(sale("a", FIRST), sale("b", "today")))
+    p.pipeline.consume(until_idle=True)
+    p.pipeline.replay(FIRST)
+    p.write("clean.py", f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('today', '{FIRST}')}}")
+    p.pipeline.redrive()
+    p.pipeline.consume(until_idle=True)
+    assert days(p) == [("a", FIRST), ("b", FIRST)]
+
+
 def test_an_edited_transform_moves_records_to_their_days_and_leaves_no_old_row(project):
     p = started(project, batch(sale("a", FIRST), sale("b", SECOND)), batch(sale("c", SECOND)))
     p.pipeline.consume(until_idle=True)
