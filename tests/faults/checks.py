@@ -16,10 +16,10 @@ def differences(what, expected, found):
             yield f"{items.total():,} {problem} {what}, such as {next(iter(items))}"
 
 
-def published(model, lines):
+def published(model, bodies):
     """A file that was sent again after a failure leaves copies, so there may be more but never fewer."""
     found = Counter(model.messages.values())
-    yield from differences("the topic", lines, Counter({data: min(n, lines[data] or n) for data, n in found.items()}))
+    yield from differences("the topic", bodies, Counter({data: min(n, bodies[data] or n) for data, n in found.items()}))
 
 
 def table(rig, model, name):

@@ -99,6 +99,22 @@ def trap_up():
     _trap(Catalog, "change", before="before the catalog")
 
 
+def compress_batches():
+    """`publish` has no option to compress, so this makes it a producer that does."""
+    import pyarrow as pa
+
+    from headrace.pubsub import PubSub
+    from tests.faults.model import body_of
+
+    publish = PubSub.publish
+
+    def compress_and_publish(self, topic, messages):
+        bodies = pa.array(map(body_of, messages["data"].to_pylist()), pa.binary())
+        return publish(self, topic, pa.table({"data": bodies, "attributes": messages["attributes"]}))
+
+    PubSub.publish = compress_and_publish
+
+
 def heed_full_disk():
     """A test cannot mount a small disk, so the error is raised where a file system reports it at the latest."""
     fsync = os.fsync

@@ -1,5 +1,6 @@
 """Seeded events, and what Headrace should make of them. Plain Python: nothing here may import Headrace."""
 
+import gzip
 import json
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, timedelta
@@ -7,6 +8,8 @@ from decimal import Decimal
 
 SPEC = """
 name: sales
+message: {compression: gzip, split: true}
+transform: clean.py:clean
 key: id
 time: sold_at
 keep: {latest: version}
@@ -16,12 +19,20 @@ columns:
   version: INT64
   amount: NUMERIC
   till: STRING
-where: till != 'training'
+  sender: {type: STRING, attribute: sender}
+where: till != 'TRAINING'
 rules:
   negative amount: amount >= 0
 stream: {window: 200ms, dedupe_for: 5s}
 """
-COLUMNS = ["id", "sold_at", "version", "amount", "till", "_message_id"]
+TRANSFORM = """
+def clean(event):
+    if event["till"] == "demo":
+        return None
+    return event | {"till": event["till"].upper()}
+"""
+FILES = {"clean.py": TRANSFORM}
+COLUMNS = ["id", "sold_at", "version", "amount", "till", "sender", "_message_id"]
 FIRST_DAY, DAYS = date(2024, 2, 28), 3
 
 
@@ -34,15 +45,24 @@ class Events:
         self._earlier = []
 
     def draw(self, count):
-        """Starts with a new event and ends with a bad one, so that every step of the pipeline has work."""
-        return [_line(self._new()), *(self._any() for _ in range(count - 2)), self._bad()]
+        """The lines of a file with this many events, of which about half are in batches. A batch is a JSON list.
+
+        It starts with a new event and ends with a bad one, so that every step of the pipeline has work.
+        """
+        lines, left = [_line(self._new())], count - 2
+        while left > 0:
+            size = min(left, self._random.randint(2, 20) if self._random.random() < 0.1 else 1)
+            events = [self._any() for _ in range(size)]
+            lines.append(events[0] if size == 1 else b"[%b]" % b",".join(events))
+            left -= size
+        return [*lines, self._bad()]
 
     def _any(self):
         chance = self._random.random()
         if chance < 0.01:
             return self._bad()
         if chance < 0.02:
-            return _line(self._old() | {"till": "training", "version": 99})
+            return _line(self._old() | {"till": self._random.choice(["training", "demo"]), "version": 99})
         if chance < 0.10:
             return _line(self._old())
         if chance < 0.15:  # older, newer, or the same version with other contents
@@ -68,7 +88,7 @@ class Events:
     def _bad(self):
         """Most would win their key, if a rejected message could claim one."""
         event = self._old() | {"version": 100}
-        faults = [{"amount": "-1"}, {"amount": "much"}, {"id": None}, {"sold_at": "never"}]
+        faults = [{"amount": "-1"}, {"amount": "much"}, {"id": None}, {"sold_at": "never"}, {"till": None}]
         return self._random.choice([*(_line(event | fault) for fault in faults), _line(event)[:-5], b"[1]"])
 
     def _amount(self):
@@ -83,48 +103,61 @@ def _line(event):
     return json.dumps(event, ensure_ascii=False).encode()
 
 
-def judge(data):
-    """The outcome, the event's time if it can be read, and the row of an accepted message."""
+def body_of(line):
+    """The producer compresses a batch, and sends a single event as it is."""
+    return gzip.compress(line, mtime=0) if line.startswith(b"[") else line
+
+
+def records_in(body):
+    """A message that cannot be opened is one record, which is not an event."""
     try:
-        event = json.loads(data)
+        found = json.loads(gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body)
+    except ValueError:
+        return [None]
+    return found if isinstance(found, list) else [found]
+
+
+def judge(event):
+    """The outcome, the event's time if it can be read, and the row of an accepted record."""
+    try:
         time = datetime.fromisoformat(event["sold_at"])
     except (ValueError, TypeError):
         return "rejected", None, None
-    if event["id"] is None or event["amount"] == "much":
+    # The transform raises an exception on an event with no till.
+    if event["id"] is None or event["amount"] == "much" or event["till"] is None:
         return "rejected", time, None
-    if event["till"] == "training":
+    if event["till"] in ("demo", "training"):
         return "filtered", time, None
     if Decimal(event["amount"]) < 0:
         return "rejected", time, None
-    return "accepted", time, (event["id"], time, event["version"], Decimal(event["amount"]), event["till"])
+    return "accepted", time, (event["id"], time, event["version"], Decimal(event["amount"]), event["till"].upper())
 
 
 class Model:
     def __init__(self):
         #: The bytes of each message, by (id, publish time).
         self.messages = {}
+        #: The messages that have a rejected record.
         self.rejected = set()
+        #: For each day and id, the rank and the row of the best record so far.
         self._winners = defaultdict(dict)
         self._outcomes = defaultdict(Counter)
 
-    def add(self, message_id, publish_time, data):
+    def add(self, message_id, publish_time, data, sender):
         identity = message_id, publish_time
         if identity in self.messages:
             return
         self.messages[identity] = data
-        outcome, time, row = judge(data)
-        day = (time or publish_time).date()
-        self._outcomes[day][outcome] += 1
-        if outcome == "rejected":
-            self.rejected.add(identity)
-        if row:
-            best = self._winners[day].setdefault(row[0], identity)
-            if best != identity and self._rank(identity) < self._rank(best):
-                self._winners[day][row[0]] = identity
-
-    def _rank(self, identity):
-        message_id, publish_time = identity
-        return -json.loads(self.messages[identity])["version"], publish_time, len(message_id), message_id
+        for index, event in enumerate(records_in(data)):
+            outcome, time, row = judge(event)
+            day = (time or publish_time).date()
+            self._outcomes[day][outcome] += 1
+            if outcome == "rejected":
+                self.rejected.add(identity)
+            if row:
+                rank = -event["version"], publish_time, int(message_id), index
+                ranked, winners = (rank, (*row, sender, f"{message_id}#{index:05}")), self._winners[day]
+                winners[event["id"]] = min(winners.get(event["id"], ranked), ranked)
 
     @property
     def days(self):
@@ -132,7 +165,7 @@ class Model:
 
     def rows(self, day):
         """The day's events, as COLUMNS."""
-        return Counter((*judge(self.messages[winner])[2], winner[0]) for winner in self._winners[day].values())
+        return Counter(row for _, row in self._winners[day].values())
 
     def counts(self, day):
         outcomes, kept = self._outcomes[day], len(self._winners[day])

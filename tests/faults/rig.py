@@ -64,9 +64,10 @@ class Command:
 
 
 class Rig:
-    def __init__(self, folder, spec, broker=None):
+    def __init__(self, folder, spec, broker=None, files=None):
         self.folder = folder
-        (folder / "pipeline.yaml").write_text(spec)
+        for name, text in {"pipeline.yaml": spec, **(files or {})}.items():
+            (folder / name).write_text(text)
         (folder / "traps").mkdir()
         (folder / "logs").mkdir()
         self.home = folder / ".headrace"

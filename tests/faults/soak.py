@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tests.faults.faults import REPLAY_FAULTS, STREAM_FAULTS
-from tests.faults.model import SPEC
+from tests.faults.model import FILES, SPEC
 from tests.faults.rig import Rig
 from tests.faults.trial import Trial
 
@@ -52,7 +52,7 @@ def main():
     def report(text):
         print(f"{time.monotonic() - started:6.1f} s  {text}", file=sys.stderr, flush=True)
 
-    with Rig(folder, SPEC) as rig:
+    with Rig(folder, SPEC, files=FILES) as rig:
         trial = Trial(rig, options.seed, options.events)
         problems = trial.run(*schedule(options.seed, options.faults), report)
     summarise(trial, time.monotonic() - started)

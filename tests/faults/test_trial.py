@@ -2,7 +2,7 @@
 
 from tests.faults.faults import BY_NAME
 from tests.faults.launcher import acknowledge_first
-from tests.faults.model import SPEC
+from tests.faults.model import FILES, SPEC
 from tests.faults.rig import Rig
 from tests.faults.trial import Trial
 
@@ -33,7 +33,7 @@ REPLAY = ["kill a replay before the transaction", "replay while the stream runs"
 
 
 def test_faults_lose_and_double_nothing(tmp_path):
-    with Rig(tmp_path, SPEC) as rig:
+    with Rig(tmp_path, SPEC, files=FILES) as rig:
         trial = Trial(rig, SEED, events=22_000)
         assert trial.run([BY_NAME[name] for name in STREAM], [BY_NAME[name] for name in REPLAY], print) == []
     for outcome in "kept", "duplicates", "rejected", "filtered":
@@ -41,7 +41,7 @@ def test_faults_lose_and_double_nothing(tmp_path):
 
 
 def test_acknowledging_before_the_archive_is_caught(tmp_path):
-    with Rig(tmp_path, SPEC) as rig:
+    with Rig(tmp_path, SPEC, files=FILES) as rig:
         trial = Trial(rig, SEED, events=500, consumer_patches=[acknowledge_first])
         problems = "\n".join(trial.run([BY_NAME["kill the consumer before the archive"]]))
     for place in "the archive", "sales on", "the dead letters":

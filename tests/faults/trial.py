@@ -13,7 +13,7 @@ from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransp
 
 from headrace.channels import local_channel
 from tests.faults import checks, launcher
-from tests.faults.model import Events, Model
+from tests.faults.model import Events, Model, body_of
 from tests.faults.rig import wait_for
 
 #: A subscription of our own, read with Google's client, tells the model each message's id and publish time.
@@ -27,7 +27,7 @@ class Trial:
         self.done = Counter()
         self._total, self._events = events, Events(Random(seed), events)
         self._patches = [launcher.trap_stream, launcher.hasten_stalls, launcher.heed_full_disk, *consumer_patches]
-        self._lines = Counter()
+        self._bodies = Counter()
         self._file = rig.folder / "events.jsonl"
         with self._witness() as client:
             client.create_subscription(name=WITNESS, topic=rig.target.topic)
@@ -48,7 +48,7 @@ class Trial:
     def _suffer(self, fault, size):
         lines = self._events.draw(size)
         self._file.write_bytes(b"\n".join(lines))
-        self._lines.update(lines)
+        self._bodies.update(map(body_of, lines))
         self.keep_consumers(len(self.consumers) or 1)
         publisher = fault.inflict(self)
         self.rig.proxy.fault = None
@@ -59,7 +59,8 @@ class Trial:
 
     def publish(self):
         """Start publishing the current fault's events."""
-        return self.rig.start("publish", self._file)
+        sender = f"sender=shop {self.done.total()}"
+        return self.rig.start("publish", self._file, "--attribute", sender, patches=[launcher.compress_batches])
 
     def keep_consumers(self, count):
         """Replace those that were killed. One that ended in any other way is a failure."""
@@ -88,8 +89,9 @@ class Trial:
             request = {"subscription": WITNESS, "max_messages": 1_000, "return_immediately": True}
             while received := client.pull(request)._pb.received_messages:
                 for message in (each.message for each in received):
-                    if not message.attributes:  # a redriven message is not a new one
-                        self.model.add(message.message_id, message.publish_time.ToDatetime(UTC), message.data)
+                    if set(message.attributes) == {"sender"}:  # A redriven message has more, and is not a new one.
+                        time = message.publish_time.ToDatetime(UTC)
+                        self.model.add(message.message_id, time, message.data, message.attributes["sender"])
                 client.acknowledge(subscription=WITNESS, ack_ids=[each.ack_id for each in received])
 
     def _check_stream(self):
@@ -97,7 +99,7 @@ class Trial:
         while self.consumers:
             self.consumers.pop().drain()
         self.rig.run("consume", "--until-idle")
-        yield from checks.published(self.model, self._lines)
+        yield from checks.published(self.model, self._bodies)
         yield from checks.archive(self.rig, self.model)
         yield from checks.table(self.rig, self.model, "sales")
         yield from checks.dead_letters(self.rig, self.model)
