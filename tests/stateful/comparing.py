@@ -81,7 +81,7 @@ def _serial(text):
 
 def dead_letters(pipeline, model):
     found = (letter.data for letter in pipeline.dead_letters())
-    same_items("the dead letters", (message.data for message in model.letters), found)
+    same_items("the dead letters", (sent.body for sent in model.letters), found)
 
 
 def status(found, model, shown):

@@ -1,6 +1,7 @@
 """One pipeline and its model. Each method gives both the same command, and compares their answers."""
 
 import copy
+import inspect
 import json
 import logging
 import time
@@ -9,14 +10,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from unittest import mock
 
+import pyarrow as pa
+
 from headrace import Pipeline, clients
 from headrace.errors import UsageError
 from headrace.replay import tidy
-from tests.stateful import comparing
+from tests.stateful import comparing, shapes, transforms
 from tests.stateful.comparing import between, same
 from tests.stateful.events import Events, parsed
 from tests.stateful.model import Model
-from tests.stateful.spec import CHOICES, RULE, Spec
+from tests.stateful.spec import CHOICES, RULE, SHAPES, Spec
 
 MIDNIGHT_SECONDS = 10
 
@@ -37,7 +40,8 @@ class Driver:
     def __init__(self, folder, name, spec, note):
         """`note` is given each outcome that is reached, and optionally its details for the log."""
         self.folder, self.name, self.note = folder, name, note
-        self.pipeline, self.model, self.events = Pipeline(folder / f"{name}.yaml"), Model(spec), Events()
+        self.pipeline, self.model = Pipeline(folder / f"{name}.yaml"), Model(spec)
+        self.events = Events(batched=spec.shape == "batches")
         #: The files that have been loaded, and the tables that someone else has made beside the pipeline's.
         self.files, self.foreign = [], set()
         self.edit(spec)
@@ -52,6 +56,9 @@ class Driver:
 
     def edit(self, spec, **other_keys):
         self.pipeline.spec_path.write_text(json.dumps(spec.document(self.name) | other_keys))
+        if spec.transform:
+            source = inspect.getsource(getattr(transforms, spec.transform))
+            (self.folder / f"{self.name}.py").write_text(f"{source}\ntransform = {spec.transform}\n")
         self.model.spec = spec
 
     def up(self):
@@ -75,11 +82,20 @@ class Driver:
         return {*objects, *tables(self.pipeline), *runs}
 
     def publish(self, lines):
+        shape, target, present = self.model.spec.shape, self.pipeline.target, now()
+        till = [None, "front", "back"][len(lines) % 3] if shape == "attributes" else None
+        self.note("messages published", lines, f"{till=}")
+        messages = shapes.packed(shape, lines)
+        for body, records in messages:
+            self.model.publish(body, map(parsed, records), till, present)
+        if SHAPES[shape]:
+            batch = pa.table({"data": [body for body, _ in messages], "attributes": pa.nulls(len(messages), "string")})
+            clients.pubsub(target).publish(target.topic, batch)
+            return
         path = self.folder / "events.jsonl"
         path.write_bytes(b"\n".join(lines) + b"\n")
-        self.note("messages published", lines)
-        self.model.publish(map(parsed, lines), now())
-        same("the number published", len(lines), self.pipeline.publish(path).published)
+        published = self.pipeline.publish(path, attributes=till and {"till": till}).published
+        same("the number published", len(lines), published)
 
     def consume(self, meanwhile=None):
         """`meanwhile` is called once the consumer has started, and before it handles any message."""
@@ -122,7 +138,7 @@ class Driver:
             self.model.withdraw(which)
         self._prepare()
         results = self.pipeline.replay(**_flags(which), force=force, withdraw_replacement=withdraw)
-        least, most = _chosen(self.model, which)
+        least, most = _choose(self.model, which)
         results = {result.date: result for result in results}
         between("the days that were rebuilt", set(), results, most)
         for date in sorted(least | results.keys()):
@@ -156,7 +172,7 @@ class Driver:
         # A dry run may also list a day that refiling would leave empty.
         earlier = self.model.dates()
         model.refile()
-        least, most = _chosen(model, which)
+        least, most = _choose(model, which)
         between("the days of a dry run", least, [result.date for result in results], most | earlier)
         kept = model.kept()
         for result in results:
@@ -219,6 +235,7 @@ class Driver:
         found, model = self.pipeline.audit(date), copy.deepcopy(self.model)
         self.note("audits that add up" if found.adds_up else "audits that do not add up", found)
         model.refile()
+        model.move_misfiled([date])
         run, day, columns = model.build(date, {}), model.days[date], model.spec.columns
         same(f"the audit's counts of {date}", run.counts, comparing.counts_of(found))
         agrees = Counter(comparing.as_stored(run.rows, columns)) == Counter(self.shown[date])
@@ -237,12 +254,15 @@ def _flags(which):
     return {which: True} if isinstance(which, str) else {"date": which}
 
 
-def _chosen(model, which):
-    """The days that a replay must rebuild, and those that it may."""
+def _choose(model, which):
+    """Refile as a replay does. Returns the days that it must rebuild, and those that it may."""
     if which == "pending":
-        held = {date for date, day in model.days.items() if day.held and day.messages}
-        return tuple(dates | held for dates in model.pending())
-    return (model.dates(),) * 2 if which == "all" else ({which},) * 2
+        held = {date for date, day in model.days.items() if day.held and day.stored}
+        least, most = (dates | held for dates in model.pending())
+    else:
+        least = most = model.dates() if which == "all" else {which}
+    least = model.move_misfiled(least, follow=isinstance(which, str))
+    return least, most | least
 
 
 class _WhenLogged(logging.Handler):

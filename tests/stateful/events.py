@@ -16,11 +16,15 @@ class File:
     timed: bool
 
     def rows(self, encoding):
-        """The bytes and the fields of each message that this encoding gives."""
+        """For each row that this encoding gives, the bytes and the fields of its records."""
         if self.name.endswith(".jsonl"):
-            return [parsed(line) for line in self.content.splitlines()]
+            return [list(map(parsed, _split(line))) for line in self.content.splitlines()]
         header, *lines = self.content.decode(encoding).splitlines()
-        return [(line.encode(), tuple(zip(header.split(","), line.split(","), strict=True))) for line in lines]
+        return [[(line.encode(), tuple(zip(header.split(","), line.split(","), strict=True)))] for line in lines]
+
+
+def _split(line):
+    return [json.dumps(event).encode() for event in json.loads(line)] if line.startswith(b"[") else [line]
 
 
 def parsed(line):
@@ -33,7 +37,8 @@ def parsed(line):
 class Events:
     """Each new event has a serial number of its own, so a row can be traced to its message or to a resend of it."""
 
-    def __init__(self):
+    def __init__(self, batched):
+        self._batched = batched
         self._serial = 0
         self._sent = []
 
@@ -71,7 +76,7 @@ class Events:
         return self._sent[-1]
 
     def lines(self, chance):
-        day = chance.choice([None, *DAYS])
+        day = None if self._batched else chance.choice([None, *DAYS])
         return [self.line(chance, day) for _ in range(chance.randint(1, 5))]
 
     def file(self, chance, timed, about=None, **first_row):
@@ -79,8 +84,11 @@ class Events:
         about = about or chance.choice([None, *DAYS, *DAYS])
         first, more = self.good(chance, about) | first_row, range(chance.randrange(4))
         day = chance.choice([None, about])
-        if chance.random() < 0.5:
-            lines = [json.dumps(first).encode(), *(self.line(chance, about) for _ in more)]
+        if chance.random() < (0.8 if self._batched else 0.5):
+            rest = self.lines(chance) if self._batched else [self.line(chance, about) for _ in more]
+            if self._batched and all(parsed(line)[1] for line in rest):
+                rest = [b"[%b]" % b", ".join(rest)]
+            lines = [json.dumps(first).encode(), *rest]
             return File(f"{first['serial']}.jsonl", b"\n".join(lines) + b"\n", day, timed)
         events = [first | {"id": "ü"}, *(self.good(chance, about) for _ in more)]
         lines = [",".join(first), *(",".join(map(str, event.values())) for event in events)]

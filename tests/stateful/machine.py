@@ -17,11 +17,13 @@ from headrace import clients
 from tests.stateful import comparing
 from tests.stateful.driver import Driver, tables
 from tests.stateful.events import DAYS
-from tests.stateful.spec import CHOICES, Spec
+from tests.stateful.spec import CHOICES, SHAPES, Spec
 
 SEEDS = strategies.integers(0, 999_999)
 #: A step waits for this many others before it is taken again.
 PAUSE = 2
+#: A new pipeline takes one of these. About half are plain, and batches come more often than the other shapes.
+SHAPE_ODDS = [*SHAPES, *["plain"] * 5, *["batches"] * 2]
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def changes(driver, new_epoch):
 
 def mends(driver):
     """The changes that let one of the dead letters through."""
-    letters = [message for message in driver.model.letters if not driver.model.spec.judge(message).row]
+    letters = [each for sent in driver.model.letters for each in sent.records if not driver.model.spec.judge(each).row]
     return [(name, spec) for name, spec in changes(driver, False) if any(spec.judge(each).row for each in letters)]
 
 
@@ -120,10 +122,11 @@ class Operator(RuleBasedStateMachine):
 
     def _add_pipeline(self, chance):
         fields = {name: chance.choice(values) for name, values in CHOICES.items() if chance.random() < 0.4}
+        shape = chance.choice(SHAPE_ODDS)
         # The second pipeline's name starts with that of the first.
         name = self.prefix + "_more" * len(self.drivers)
-        self.site.note(None, name, fields)
-        driver = Driver(self.site.folder, name, Spec(**fields), self.site.note)
+        self.site.note(f"pipelines of the shape {shape}", name, fields)
+        driver = Driver(self.site.folder, name, Spec(**fields, shape=shape), self.site.note)
         self.drivers.append(driver)
         driver.load(driver.events.file(chance, driver.model.spec.timed))
         driver.publish(driver.events.lines(chance))
@@ -224,6 +227,16 @@ class Operator(RuleBasedStateMachine):
     def edit_the_spec(self, driver, chance):
         """Whichever command next writes rows applies it."""
         change(driver, chance, changes(driver, new_epoch=False))
+
+    @step(2)
+    def shift_events_or_put_them_back(self, driver, chance):
+        """The transform moves some events to another day, so the days that are rebuilt refile them."""
+        spec = driver.model.spec
+        other = chance.choice([name for name in CHOICES["transform"] if name != "shift"])
+        change(
+            driver, chance, [("transform", replace(spec, transform=other if spec.transform == "shift" else "shift"))]
+        )
+        driver.replay(chance.choice([*dates(driver), "pending"]))
 
     @step(4, mends)
     def mend_the_spec(self, driver, chance):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import count
 
-from tests.stateful.spec import CHECKS, Message, Spec
+from tests.stateful.spec import CHECKS, Message, Sent, Spec
 
 #: Only the `--force` of `replay` overrides the first two, and nothing overrides the others.
 LOSSES = {"held_replacement", "archive_shrank"}
@@ -21,6 +21,8 @@ class Run:
     spec: Spec
     generation: int
     verdicts: dict
+    #: The records that it judged, and those that had moved from the day to another.
+    stored: set
     #: The checks that must fail, and those that the manual lets go either way.
     failed: set = field(default_factory=set)
     doubtful: set = field(default_factory=set)
@@ -31,7 +33,11 @@ class Run:
 
     @property
     def loads(self):
-        return {message.load for message in self.verdicts} - {None}
+        return {message.load for message in self.stored} - {None}
+
+    @property
+    def parents(self):
+        return {message.parent for message in self.stored}
 
     @property
     def counts(self):
@@ -48,6 +54,8 @@ class Day:
     #: The archive's messages, and the loads among them that do not count.
     filed: set = field(default_factory=set)
     set_aside: set = field(default_factory=set)
+    #: The records that a transform has moved to another day. This day still has their messages.
+    left: set = field(default_factory=set)
     #: The messages whose objects were deleted, until that loss is accepted.
     lost: set = field(default_factory=set)
     #: For each message that the stream accepted, the generation of the spec and its verdict.
@@ -66,21 +74,25 @@ class Day:
         return {message for message in self.filed if message.load not in self.set_aside}
 
     @property
+    def stored(self):
+        return {message for message in self.filed | self.left if message.load not in self.set_aside}
+
+    @property
     def dropped(self):
         """The published loads whose replacement waits."""
         return self.published.loads & self.set_aside if self.published else set()
 
     @property
     def missing(self):
-        return {message for message in self.lost - self.filed if message.load not in self.set_aside}
+        return {message for message in self.lost - self.filed - self.left if message.load not in self.set_aside}
 
     @property
     def visible(self):
         """The verdict on each message that readers must see, unless another copy of its event wins."""
-        judged = self.published.verdicts if self.published else {}
+        judged, known = (self.published.verdicts, self.published.parents) if self.published else ({}, ())
         verdicts = {message: verdict for message, verdict in judged.items() if verdict.row}
         for message, (generation, verdict) in self.streamed.items():
-            if message not in judged or generation > self.published.generation:
+            if message.parent not in known or generation > self.published.generation:
                 verdicts.setdefault(message, verdict)
         return verdicts
 
@@ -102,7 +114,7 @@ class Model:
         self.generation = 0
         self.days = defaultdict(Day)
         self.backlog = []
-        #: The verdict that sent each waiting dead letter.
+        #: For each waiting dead letter, the verdict on its first bad record.
         self.letters = {}
         #: The messages of each load, by its file and encoding.
         self.loads = {}
@@ -111,20 +123,20 @@ class Model:
         self.generation += not self.spec.same_as(self.applied)
         self.applied = self.spec
 
-    def publish(self, rows, now):
-        self.backlog += [Message(next(_numbers), data, fields, now) for data, fields in rows]
+    def publish(self, body, records, till, now):
+        self.backlog.append(Sent(body, _numbered(records, now, till=till)))
 
     def consume(self, spec, generation):
-        """Returns how many messages had each outcome."""
+        """Returns how many records had each outcome."""
         outcomes = Counter()
-        for message in self.backlog:
+        for sent, message in [(each, record) for each in self.backlog for record in each.records]:
             verdict, day = spec.judge(message), self._file(message, spec.day(message))
             outcomes[verdict.outcome] += 1
             if verdict.row:
                 day.streamed[message] = generation, verdict
                 day.ranked_by.add(spec.keep_latest)
             elif verdict.outcome == "rejected":
-                self.letters[message] = verdict
+                self.letters.setdefault(sent, verdict)
         self.backlog = []
         return outcomes
 
@@ -145,37 +157,57 @@ class Model:
         """Move each message that had no readable time, and has one now, to its day."""
         for date, day in list(self.days.items()):
             for message in day.messages:
-                if (own := self.spec.own_day(message)) not in (None, date):
-                    day.filed.remove(message)
-                    day.touched = True
-                    self._file(message, own)
+                if not Spec().own_day(message):
+                    self._move(message, date)
+
+    def move_misfiled(self, dates, follow=False):
+        """Move the records of these days that the transform now puts on another. Returns the days to rebuild."""
+        gained = set()
+        for date in dates:
+            day = self.days[date]
+            for message in day.messages:
+                if not self.spec.transformed(message)[1] and (own := self._move(message, date)):
+                    day.left.add(message)
+                    gained.add(own)
+        return {*dates, *(self.move_misfiled(gained, follow) if follow and gained else ())}
+
+    def _move(self, message, date):
+        """Returns the record's own day, if that is not this one."""
+        if (own := self.spec.own_day(message)) in (None, date):
+            return None
+        self.days[date].filed.remove(message)
+        self.days[date].touched = True
+        self._file(message, own)
+        return own
 
     def load(self, file, encoding, replace, now):
         """Returns the days to rebuild, and those of them on which this command sets loads aside."""
         spec, known = self.spec, (file, encoding) in self.loads
         if not known:
             number, arrival = next(_numbers), file.day or spec.day_of(now)
-            self.loads[file, encoding] = [Message(next(_numbers), *row, arrival, number) for row in file.rows(encoding)]
+            self.loads[file, encoding] = [
+                each for row in file.rows(encoding) for each in _numbered(row, arrival, load=number)
+            ]
         messages = self.loads[file, encoding]
         load = messages[0].load
         readings = {each[0].load for (other, _), each in self.loads.items() if other == file} - {load}
-        corrected = readings & {message.load for day in self.days.values() for message in day.messages}
+        corrected = readings & {message.load for day in self.days.values() for message in day.stored}
         for message in messages:
             if not known or corrected or (replace and file.day in (None, spec.day(message))):
                 self._file(message, spec.day(message))
         dates = {spec.own_day(message) for message in messages} - {None}
         rebuilt, asked = dates | ({file.day} - {None}), defaultdict(set)
         for date, day in self.days.items():
-            if corrected and any(message.load in {load, *corrected} for message in day.filed):
+            if corrected and any(message.load in {load, *corrected} for message in day.filed | day.left):
                 day.request((day.set_aside | corrected) - {load}, {load})
                 asked[date] = corrected
                 rebuilt |= {date} if day.published else set()
         for date in ({file.day} if file.day else dates) if replace else ():
             day = self.days[date]
             # A load that the archive has lost is not replaced: only `replay --force` accepts that loss.
-            day.request({message.load for message in day.filed} - {None, load}, {load})
+            day.request({message.load for message in day.filed | day.left} - {None, load}, {load})
             asked[date] = day.set_aside
-        return sorted(rebuilt), asked
+        return sorted(self.move_misfiled(rebuilt)), asked
 
     def withdraw(self, date):
         day = self.days[date]
@@ -184,26 +216,30 @@ class Model:
 
     def lose(self, date):
         day = self.days[date]
-        day.lost |= day.messages
-        day.filed = set()
+        day.lost |= day.stored
+        day.filed, day.left = set(), set()
 
     def build(self, date, kept, asked=frozenset()):
         """`kept` has each published day's number of rows. `asked` are the loads that this command sets aside."""
         day, spec = self.days[date], self.spec
-        run = Run(spec, self.generation, {message: spec.judge(message) for message in day.messages})
-        if not run.verdicts and (not day.published or day.published.rows):
+        run = Run(spec, self.generation, {message: spec.judge(message) for message in day.messages}, day.stored)
+        if not run.stored and (not day.published or day.published.rows):
             run.failed.add("empty_archive")
         else:
             run.failed |= set(_failed_checks(run, date, kept))
             if not run.rows and day.visible:
-                run.failed.add("all_rows_lost")
+                # A day may become empty if a row that it shows has gone to another day.
+                moved = [message.parent in run.parents and message not in run.verdicts for message in day.visible]
+                if not all(moved):
+                    (run.doubtful if any(moved) else run.failed).add("all_rows_lost")
             elif not run.rows and run.counts["rejected"] and run.loads:
                 timed = any(spec.own_day(message) for message in run.verdicts if message.load is not None)
                 (run.failed if timed else run.doubtful).add("nothing_kept")
             if day.missing:
                 # After a change to how times are read, a rejected message may have left for its own day.
                 before = day.published.spec
-                sure = (spec.old_at, spec.nulls) == (before.old_at, before.nulls) or day.missing & day.visible.keys()
+                alike = all(getattr(spec, name) == getattr(before, name) for name in ("old_at", "nulls", "transform"))
+                sure = alike or day.missing & day.visible.keys()
                 (run.failed if sure else run.doubtful).add("archive_shrank")
         if not day.dropped <= asked and not self.is_retried(day):
             run.failed.add("held_replacement")
@@ -229,7 +265,7 @@ class Model:
 
     def dates(self):
         """The days that have messages or have published."""
-        return {date for date, day in self.days.items() if day.messages or day.published}
+        return {date for date, day in self.days.items() if day.stored or day.published}
 
     def is_stale(self, date):
         run = self.days[date].published
@@ -268,6 +304,12 @@ class Model:
         if day.visible and all(self.days[other].may_stay_held for other in going_to):
             doubtful |= NEVER_FORCED
         return failed, doubtful
+
+
+def _numbered(records, arrival, **origin):
+    """The records of one message, from the bytes and the fields of each."""
+    parent = next(_numbers)
+    return tuple(Message(next(_numbers), *record, arrival, parent, **origin) for record in records)
 
 
 def _failed_checks(run, date, kept):

@@ -14,6 +14,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from headrace import Pipeline
 from tests.stateful import thrift
 from tests.stateful.machine import Operator
+from tests.stateful.shapes import SCHEMA_FILES
 from tests.stateful.spec import TOWNS
 
 STEPS_PER_EXAMPLE = 50
@@ -34,6 +35,8 @@ class Site:
         for edition, towns in TOWNS.items():
             lines = ["shop,town", *map(",".join, towns.items())]
             (folder / f"towns{edition}.csv").write_text("\n".join(lines) + "\n")
+        for name, content in SCHEMA_FILES.items():
+            (folder / name).write_bytes(content)
 
     @classmethod
     @contextmanager

@@ -6,10 +6,21 @@ from decimal import Decimal
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from tests.stateful import transforms
+
 #: Two editions of the lookup's file.
 TOWNS = {1: {"north": "Leeds", "south": "Hove"}, 2: {"north": "York", "south": "Hove", "west": "Bath"}}
 RULE = "the quantity is not negative"
 CHECKS = {"max_rejected": 0.4, "volume_band": 0.75, "nothing_huge": 100}
+
+#: Each shape of message, and the spec's `message` for it. A pipeline keeps the shape that it starts with.
+SHAPES = {
+    "plain": None,
+    "attributes": None,
+    "batches": {"compression": "gzip", "split": True},
+    "avro": {"format": "avro", "schema": "event.avsc"},
+    "protobuf": {"format": "protobuf", "schema": "event.desc", "type": "shop.Event"},
+}
 
 #: The values that each field of `Spec` can take. A change of spec gives one field another value.
 CHOICES = {
@@ -28,26 +39,40 @@ CHOICES = {
     "timed": [True, False],
     "zone": ["UTC", "Asia/Tokyo"],
     "price": ["INT64", "NUMERIC", "STRING"],
+    "transform": [None, "rename", "leave_out", "fail", "shift"],
 }
 
 
 @dataclass(frozen=True)
 class Message:
-    #: Messages are numbered in the order of their publish times and ids.
+    """One record. Unless it came in a batch, that is a whole message."""
+
+    #: Records are numbered in the order of their publish times and ids.
     number: int
     data: bytes
     #: The event's fields, or None if the bytes are not a JSON object.
     fields: tuple | None
     #: When it was published; or, for a row of a file, the day that the file was loaded for.
     arrival: datetime | date
+    #: A number that it shares with the other records of its message.
+    parent: int
     #: The number of its load, or None if it was streamed.
     load: int | None = None
+    #: Its message's attribute of this name.
+    till: str | None = None
 
     def __hash__(self):
         return self.number
 
     def __deepcopy__(self, _):
         return self
+
+
+class Sent(NamedTuple):
+    """A message as the broker has it."""
+
+    body: bytes
+    records: tuple
 
 
 class Verdict(NamedTuple):
@@ -76,6 +101,9 @@ class Spec:
     timed: bool = True
     zone: str = "UTC"
     price: str = "INT64"
+    #: The name of a function in transforms.py.
+    transform: str | None = None
+    shape: str = "plain"
 
     def document(self, name):
         """The contents of the spec's file."""
@@ -88,6 +116,8 @@ class Spec:
             "qty": "INT64",
             "price": self.price,
         }
+        if self.shape == "attributes":
+            columns["till"] = {"type": "STRING", "attribute": "till"}
         if self.note:
             columns[self.note] = {"type": "STRING", "from": "note"}
         today = f"FROM {name}_daily WHERE event_date = @run_date"
@@ -97,6 +127,8 @@ class Spec:
             checks = {"sql": {self.check: f"SELECT qty {today.replace(name, f'main.{name}')} AND qty > 100"}}
         lookup = {"file": f"towns{self.towns}.csv", "match": {"shop": "shop"}, "take": {"town": "town"}}
         optional = {
+            "message": SHAPES[self.shape],
+            "transform": self.transform and f"{name}.py:transform",
             "key": list(self.key),
             "time": self.timed and "at",
             "keep": self.keep_latest and {"latest": "version"},
@@ -112,11 +144,11 @@ class Spec:
 
     def same_as(self, other):
         """Two specs can differ in a field that neither uses."""
-        return self.document("any") == other.document("any")
+        return (self.document("any"), self.transform) == (other.document("any"), other.transform)
 
     @property
     def columns(self):
-        optional = [self.note, self.towns and "town"]
+        optional = [self.shape == "attributes" and "till", self.note, self.towns and "town"]
         return ["serial", "id", "at", "shop", "version", "qty", "price", *filter(None, optional)]
 
     def needs_new_epoch(self, applied):
@@ -145,13 +177,26 @@ class Spec:
     def day(self, message):
         return self.own_day(message) or self.arrival_day(message)
 
-    def _read(self, message, name, fallback=False):
+    def transformed(self, message):
+        """The fields that the columns read, and the outcome if the transform gave no event."""
         fields = dict(message.fields or ())
+        if not (self.transform and fields):
+            return fields, None
+        try:
+            result = getattr(transforms, self.transform)(fields)
+        except ValueError:
+            return fields, "rejected"
+        return (result, None) if result else (fields, "filtered")
+
+    def _read(self, message, name, fallback=False):
+        fields = self.transformed(message)[0]
         values = [fields.get(name), fields.get(f"old_{name}") if fallback else None]
         return next((value for value in values if value is not None and not (self.nulls and value == "N/A")), None)
 
     def judge(self, message):
-        """The order is the manual's: columns, key, `where`, lookups, rules."""
+        """The order is the manual's: transform, columns, key, `where`, lookups, rules."""
+        if outcome := self.transformed(message)[1]:
+            return Verdict(outcome)
         types = {"serial": int, "id": str, "at": datetime.fromisoformat, "shop": str, "version": int, "qty": int}
         types["price"] = {"INT64": int, "NUMERIC": Decimal, "STRING": str}[self.price]
         fallbacks = {"id": self.old_id, "at": self.old_at}
@@ -162,6 +207,7 @@ class Spec:
             return Verdict("rejected")
         if message.fields is None or (self.timed and not row["at"]) or not all(row[name] for name in self.key):
             return Verdict("rejected")
+        row["till"] = message.till
         if self.note:
             row[self.note] = self._read(message, "note")
         if self.where and row["shop"] == "test":
@@ -172,7 +218,9 @@ class Spec:
                 return Verdict("rejected")
         if self.rule and row["qty"] < 0:
             return Verdict("rejected", breaks_rule=True)
-        return Verdict("accepted", row, tuple(row[name] for name in self.key) or message.data)
+        # The JSON that a binary message becomes is not spelled like a file's row of the same event.
+        content = message.data, message.till, self.shape in ("avro", "protobuf") and message.load is None
+        return Verdict("accepted", row, tuple(row[name] for name in self.key) or content)
 
     def winners(self, verdicts):
         """The row that wins each key, from a mapping of messages to their verdicts."""
