@@ -20,7 +20,7 @@ from headrace.archive.epoch import Archive
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.scratch import scratch_folder
 from headrace.archive.sources import Sources
-from headrace.decode.decoder import Placed
+from headrace.decode.results import Placed
 from headrace.job import Job
 
 GROUP_BYTES = 16_000_000

@@ -3,10 +3,9 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,9 @@ from headrace.decode import clock, hints, keys, opening, outside
 from headrace.decode.columns import Reader
 from headrace.decode.expressions import Expression
 from headrace.decode.fields import present
+from headrace.decode.isolating import emptied, in_parts
 from headrace.decode.problems import Problems, Verdicts, grouped
+from headrace.decode.results import Decoded, Part, Placed, joined
 from headrace.decode.screening import screen
 from headrace.decode.sizes import Budget, Estimator, OverBudget, text_bytes
 from headrace.decode.values import read_texts
@@ -29,7 +30,6 @@ from headrace.spec.files import read_files
 FILTERED = "filtered by where"
 TOO_LARGE = "the row is over the size limit of 9 MB"
 TOO_SPREAD = "its records fall on too many days to file it under each"
-Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 #: What follows the spec's columns and the lookups' columns in every row.
@@ -45,39 +45,6 @@ _ADDED_BYTES = 64
 
 #: This much of a rejected record is kept, to show in `_rejected` and by `check`.
 PREVIEW_BYTES = 1_000
-
-
-@dataclass(frozen=True)
-class Placed:
-    """The day of each record. A message that is not split is one record."""
-
-    days: pa.Array
-    #: False where the event's own time could not be read, so that `days` holds the arrival day.
-    dated: np.ndarray
-    #: The row of each record's message.
-    parents: np.ndarray
-    #: False where the day says nothing of where the event belongs: it is undated, or the transform gave no event.
-    settled: np.ndarray
-
-
-@dataclass(frozen=True)
-class Decoded:
-    """`rows` holds the accepted records, in order. The rest have one entry for every record."""
-
-    rows: pa.Table
-    reasons: pa.Array
-    rejected: np.ndarray
-    filtered: np.ndarray
-    days: pa.Array
-    #: This and the next two are as in Placed.
-    dated: np.ndarray
-    parents: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    settled: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
-    #: The `message_id` and `publish_time` of each record, and a `preview` of each rejected one.
-    records: pa.Table = field(default_factory=lambda: pa.table({}))
-
-
-Part = TypeVar("Part", Placed, Decoded)
 
 
 def reason_group(reason: str) -> str:
@@ -158,17 +125,17 @@ class Decoder:
         parts = []
         for records in self.records(messages):
             part = work(records)
-            if self._spec.message.split and len(spread := _too_spread(messages, part)):
+            if self._spec.message.split and len(spread := opening.too_spread(messages, part)):
                 part = work(opening.refusing(records, spread, TOO_SPREAD))
             parts.append(part)
-        return _joined(parts)
+        return joined(parts)
 
     def _decode_records(self, records: pa.Table, day: date | None) -> Decoded:
         attempt, refuse = partial(self._decode, day=day), partial(self._refuse, day=day)
-        decoded = _joined(list(_in_parts(records, self._estimator, attempt, refuse)))
+        decoded = joined(list(in_parts(records, self._estimator, attempt, refuse)))
         sent = records["content" if self._opener else "data"]
         preview = pc.binary_slice(pc.if_else(decoded.rejected, sent, None), 0, PREVIEW_BYTES)
-        parents, settled = _origins(records, decoded.dated)
+        parents, settled = opening.origins(records, decoded.dated)
         listed = records.select(["message_id", "publish_time"]).append_column("preview", preview)
         return replace(decoded, parents=parents, settled=settled, records=listed)
 
@@ -177,18 +144,18 @@ class Decoder:
             return self._days(some, self._read(some, self._time_inputs, Budget())[1] if self._spec.time else {}, day)
 
         def undated(record: pa.Table, _: Exception) -> tuple[pa.Array, np.ndarray]:
-            attempt(_emptied(record))  # As in `_refuse`, a fault that any message would meet is raised.
+            attempt(emptied(record))  # As in `_refuse`, a fault that any message would meet is raised.
             return self._arrival_days(record, day), np.zeros(1, bool)
 
-        days, dated = zip(*_in_parts(records, self._time_estimator, attempt, undated), strict=True)
-        return Placed(pa.concat_arrays(days), np.concatenate(dated), *_origins(records, np.concatenate(dated)))
+        days, dated = zip(*in_parts(records, self._time_estimator, attempt, undated), strict=True)
+        return Placed(pa.concat_arrays(days), np.concatenate(dated), *opening.origins(records, np.concatenate(dated)))
 
     def _refuse(self, message: pa.Table, error: Exception, day: date | None) -> Decoded:
         """Reject the one message on which decoding raised this error."""
         reason = TOO_LARGE
         if not isinstance(error, OverBudget):
             # If an empty message fails too, the fault is not this message's, and it stops the job.
-            self._decode(_emptied(message), day)
+            self._decode(emptied(message), day)
             reason = f"decoding failed with {type(error).__name__}"
             log.warning("The message %s is rejected: %s.", message["message_id"][0], reason)
         rejected, placed = np.ones(1, bool), self._place_records(message, day)
@@ -198,7 +165,7 @@ class Decoder:
         verdicts, budget = Verdicts(len(messages)), Budget()
         objects, columns, problems = self._read(messages, list(self._spec.columns), budget)
         days, dated = self._days(messages, columns, day)
-        left_out = _give_known(messages, verdicts)
+        left_out = opening.give_known(messages, verdicts)
         for rows, problem in hints.explained(problems, messages, self._spec.message):
             verdicts.give(rows, problem)
         verdicts.give(~dated, f"{self._spec.time}: the event's time is missing or out of range")
@@ -310,71 +277,6 @@ class Decoder:
         for reason, rule in self._rules.items():
             verdicts.give(_untrue(rule.evaluate(columns)[0]), reason)
         return filtered
-
-
-def _give_known(records: pa.Table, verdicts: Verdicts) -> np.ndarray:
-    """Give the verdicts that opening the messages has reached, and return which of those records are filtered."""
-    filtered = np.zeros(len(records), bool)
-    if "verdict" in records.column_names:
-        known = np.flatnonzero(records["verdict"].is_valid().to_numpy())
-        reasons = dict(zip(known.tolist(), records["verdict"].take(known).to_pylist(), strict=True))
-        for rows, reason in grouped(reasons):
-            filtered[verdicts.give(rows, reason)] = reason in opening.FILTERS
-    return filtered
-
-
-def _origins(records: pa.Table, dated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The `parents` and `settled` of Placed."""
-    if "parent" not in records.column_names:
-        return np.arange(len(records)), dated
-    return records["parent"].to_numpy(), dated & records["verdict"].is_null().to_numpy()
-
-
-def _too_spread(messages: pa.Table, part: Placed | Decoded) -> np.ndarray:
-    """The messages that would take too many objects or bytes, since each is archived whole under each of its days."""
-    days = part.days.cast(pa.int32()).to_numpy().astype(np.int64)
-    parents, counts = np.unique(np.unique(part.parents << 32 | days & 2**32 - 1) >> 32, return_counts=True)
-    sizes = pc.binary_length(messages["data"]).to_numpy()[parents]
-    return parents[(counts > limits.DAYS_PER_MESSAGE) | (counts * sizes > limits.FILED_BYTES)]
-
-
-def _joined(parts: list[Part]) -> Part:
-    def join(values: list[Any]) -> Any:
-        if isinstance(values[0], np.ndarray):
-            return np.concatenate(values)
-        return pa.concat_tables(values) if isinstance(values[0], pa.Table) else pa.concat_arrays(values)
-
-    if len(parts) == 1:
-        return parts[0]
-    return replace(parts[0], **{name: join([getattr(part, name) for part in parts]) for name in vars(parts[0])})
-
-
-def _in_parts(
-    messages: pa.Table,
-    estimator: Estimator,
-    attempt: Callable[[pa.Table], Result],
-    refuse: Callable[[pa.Table, Exception], Result],
-) -> Iterator[Result]:
-    """Attempt the messages in order, in parts of a bounded size. A part that fails is cut until the cause is alone."""
-    waiting = list(estimator.batches(messages))[::-1] or [messages]
-    while waiting:
-        part = waiting.pop()
-        try:
-            result = attempt(part)
-        except Exception as error:
-            if len(part) > 1:
-                sizes = estimator.sizes(part)
-                waiting += list(split(part, sizes, len(part) - 1, int(sizes.sum()) // 2))[::-1]
-                continue
-            if not len(part):
-                raise
-            result = refuse(part, error.with_traceback(None))
-        yield result
-
-
-def _emptied(record: pa.Table) -> pa.Table:
-    blank = {"data": [b"{}"], "envelope": [b"{}"], "attributes": pa.nulls(1, pa.string())}
-    return pa.table({name: blank.get(name, record[name]) for name in record.column_names})
 
 
 class _Lookup:

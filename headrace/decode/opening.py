@@ -22,6 +22,8 @@ import pyarrow.compute as pc
 
 from headrace import limits, messages
 from headrace.decode import paths
+from headrace.decode.problems import Verdicts, grouped
+from headrace.decode.results import Decoded, Placed
 from headrace.decode.screening import screen
 from headrace.decode.sizes import Estimator
 from headrace.decode.splitting import Text, Unopenable, split
@@ -89,8 +91,9 @@ class Opener:
             try:
                 texts, envelope, size = self._records(body, attributes, message_id)
                 verdict = None if texts else NO_RECORDS
-            except Unopenable as reason:
-                texts, envelope, size, verdict = [], b"{}", 0, str(reason)
+            except Exception as error:  # No message may stop the job, whatever it makes a library raise.
+                verdict = str(error) if isinstance(error, Unopenable) else f"opening failed with {type(error).__name__}"
+                texts, envelope, size = [], b"{}", 0
             opened.texts += texts or [b"{}"]
             opened.counts.append(len(texts) or 1)
             opened.envelopes.append(envelope)
@@ -193,3 +196,29 @@ def refusing(records: pa.Table, parents: np.ndarray, reason: str) -> pa.Table:
 
 def _with(table: pa.Table, **columns: pa.Array) -> pa.Table:
     return pa.table({name: columns.get(name, table[name]) for name in table.column_names})
+
+
+def give_known(records: pa.Table, verdicts: Verdicts) -> np.ndarray:
+    """Give the verdicts that opening the messages has reached, and return which of those records are filtered."""
+    filtered = np.zeros(len(records), bool)
+    if "verdict" in records.column_names:
+        known = np.flatnonzero(records["verdict"].is_valid().to_numpy())
+        reasons = dict(zip(known.tolist(), records["verdict"].take(known).to_pylist(), strict=True))
+        for rows, reason in grouped(reasons):
+            filtered[verdicts.give(rows, reason)] = reason in FILTERS
+    return filtered
+
+
+def origins(records: pa.Table, dated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The `parents` and `settled` of Placed."""
+    if "parent" not in records.column_names:
+        return np.arange(len(records)), dated
+    return records["parent"].to_numpy(), dated & records["verdict"].is_null().to_numpy()
+
+
+def too_spread(messages: pa.Table, part: Placed | Decoded) -> np.ndarray:
+    """The messages that would take too many objects or bytes, since each is archived whole under each of its days."""
+    days = part.days.cast(pa.int32()).to_numpy().astype(np.int64)
+    parents, counts = np.unique(np.unique(part.parents << 32 | days & 2**32 - 1) >> 32, return_counts=True)
+    sizes = pc.binary_length(messages["data"]).to_numpy()[parents]
+    return parents[(counts > limits.DAYS_PER_MESSAGE) | (counts * sizes > limits.FILED_BYTES)]

@@ -20,7 +20,7 @@ from headrace.archive import filings, layout
 from headrace.archive.loads import LoadRecord
 from headrace.archive.objects import Archived
 from headrace.decode import Decoder, reason_group
-from headrace.decode.decoder import Placed
+from headrace.decode.results import Placed
 from headrace.errors import Conflict, UsageError
 from headrace.identity import short_hash
 from headrace.job import Job
