@@ -20,16 +20,12 @@ _LARGE_ROWS_AT_ONCE = 4
 
 
 def _run(query: str, table: pa.Table) -> pa.Array:
-    connection = duck.scratch()
-    try:
+    with duck.scratch() as connection:
         connection.register(rows.BATCH, table)
         try:
             return connection.sql(query).to_arrow_table().column(0).combine_chunks()
         finally:
             connection.unregister(rows.BATCH)
-    except (duckdb.FatalException, duckdb.InternalException):
-        duck.scratch(renew=True)  # After these, DuckDB refuses every query on the same database.
-        raise
 
 
 class Expression:

@@ -49,7 +49,8 @@ def translate(node: exp.Expr, operands: Sequence[Value], what: str) -> Value:
     if all(each.type.known for each in operands) and not node.find(exp.Window):
         columns = "".join(f", CAST(NULL AS {each.type.duckdb}) AS _headrace_{n}" for n, each in enumerate(operands))
         try:
-            [given] = duck.scratch().sql(f"SELECT {sql} FROM (SELECT 1{columns})").types
+            with duck.scratch() as connection:
+                [given] = connection.sql(f"SELECT {sql} FROM (SELECT 1{columns})").types
         except duckdb.Error:
             raise refusal from None
         kind = values.INTERVAL if given.id == "interval" else values.of_field(result_field(what, given))

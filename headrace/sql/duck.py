@@ -1,8 +1,8 @@
 """DuckDB, set up to run translated GoogleSQL."""
 
 import re
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import duckdb
 from sqlglot import ErrorLevel, exp
@@ -12,7 +12,7 @@ from headrace.errors import QueryError
 from headrace.sql.functions.table import AGGREGATES, ENTRY_POINTS, MARK, run
 
 _OTHER_AGGREGATES = {name for kind in exp.ALL_FUNCTIONS if issubclass(kind, exp.AggFunc) for name in kind.sql_names()}
-_local = threading.local()
+_idle: list[duckdb.DuckDBPyConnection] = []
 
 
 def connect(path: str = ":memory:", folders: Sequence[str] = (), **settings: str | int) -> duckdb.DuckDBPyConnection:
@@ -26,12 +26,27 @@ def connect(path: str = ":memory:", folders: Sequence[str] = (), **settings: str
     return connection
 
 
-def scratch(renew: bool = False) -> duckdb.DuckDBPyConnection:
-    """This thread's connection to an empty database."""
-    if renew or not hasattr(_local, "connection"):
+@contextmanager
+def scratch() -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection to an empty database, which no other thread uses during the block.
+
+    It must not belong to the thread. Python clears the locals of a server's thread after each request, and closing a
+    connection at that moment crashes the process.
+    """
+    try:
+        connection = _idle.pop()
+    except IndexError:
         # The limit is fixed, because the default is a share of the machine's memory.
-        _local.connection = connect(threads=1, memory_limit="500MB", temp_directory="")
-    return _local.connection
+        connection = connect(threads=1, memory_limit="500MB", temp_directory="")
+    usable = True
+    try:
+        yield connection
+    except (duckdb.FatalException, duckdb.InternalException):
+        usable = False  # After these, DuckDB refuses every query on the same database.
+        raise
+    finally:
+        if usable:
+            _idle.append(connection)
 
 
 def explain(error: duckdb.Error) -> str:

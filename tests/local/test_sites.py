@@ -96,3 +96,11 @@ def test_commits_survive_a_crash_and_a_new_name_with_or_without_a_question_mark(
 def test_a_name_that_the_warehouse_cannot_take_is_refused_with_a_way_out(tmp_path, name):
     with pytest.raises(ServiceError, match="HEADRACE_HOME"):
         Database(tmp_path / name)
+
+
+def test_the_services_outlive_queries_that_need_a_second_database(project):
+    """The type of a function that sqlglot translates is found in a scratch database, on one of the server's threads."""
+    p = project(SPEC)
+    for _ in range(3):
+        assert p.query("SELECT APPROX_QUANTILES(x, 2) AS q FROM UNNEST([1, 2, 3]) AS x") == [{"q": [1, 2, 3]}]
+    assert p.query("SELECT COUNT(*) AS n FROM orders") == [{"n": 0}]
