@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -53,16 +54,32 @@ def _placed(job: Job, group: list[Archived]) -> Iterator[tuple[pa.Table, Placed]
     return ((batch, job.decoder.place(batch, otherwise)) for batch in job.archive.read(group))
 
 
-def _move_records(job: Job, item: Archived, into: Archive) -> set[date]:
-    """Write an object anew if some of its records belong to other days now, and return those days.
+def _leaving(item: Archived, owned: np.ndarray, placed: Placed) -> np.ndarray:
+    """Which of an object's records belong to other days now.
 
     A record that has merely lost its time stays where it is, as a rejection. Otherwise a faulty transform could empty
     every day without failing a check.
     """
+    return owned & placed.settled & pc.not_equal(placed.days, item.day).to_numpy(zero_copy_only=False)
+
+
+def bound_for_replaced(job: Job, items: Iterable[Archived]) -> set[tuple[str, date]]:
+    """Each load among these objects that has records for a day on which it does not count, with that day."""
+    bound = set()
+    for item in (item for item in items if item.origin != STREAM):
+        with suppress(FileNotFoundError, Damaged):  # The next attempt at the day finds either.
+            for batch, placed in _placed(job, [item]):
+                moving = _leaving(item, filings.owned(batch, placed.parents), placed)
+                bound |= {(item.origin, day) for day in placed.days.filter(moving).unique().to_pylist()}
+    return {(load_id, day) for load_id, day in bound if load_id in job.archive.sources(day).set_aside}
+
+
+def _move_records(job: Job, item: Archived, into: Archive) -> set[date]:
+    """Write an object anew if some of its records belong to other days now, and return those days."""
     parts, elsewhere = [], set()
     for batch, placed in _placed(job, [item]):
         owned = filings.owned(batch, placed.parents)
-        moving = owned & placed.settled & pc.not_equal(placed.days, item.day).to_numpy(zero_copy_only=False)
+        moving = _leaving(item, owned, placed)
         days, dated = pc.if_else(moving, placed.days, item.day), moving | item.dated
         parts.append((batch, filings.of_records(placed.parents, days, dated, owned, item.day if item.dated else None)))
         elsewhere |= set(days.filter(moving).unique().to_pylist())

@@ -132,6 +132,20 @@ class Archive:
         """Every request that was made for the day, the oldest first."""
         return [Replacement.read(self.store, name) for _, name in sorted(self._listed_on(day).requests.items())]
 
+    def last_word_on(self, load_ids: frozenset[str]) -> dict[date, bool]:
+        """For each day with a request that names one of these loads: whether other loads last took their place."""
+        finished, replaced = cache(self.loads.finished), {}
+        for day, listed in self._list([self.epoch]).items():
+            before: frozenset[str] = frozenset()
+            for _, name in sorted(listed.requests.items()):
+                with suppress(Damaged):  # A rebuild of the day reports it.
+                    request = Replacement.read(self.store, name)
+                    if all(map(finished, request.replacing)):
+                        if load_ids & (request.replacing | (request.replaced - before)):
+                            replaced[day] = not load_ids & request.replacing
+                        before = request.replaced
+        return replaced
+
     def replace_loads(self, day: date, replacing: Collection[str]) -> frozenset[str]:
         """Request that, of the loads now filed under the day, only these count. Returns the others."""
 

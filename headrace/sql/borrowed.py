@@ -28,9 +28,7 @@ def _as_stock(node: exp.Expr) -> exp.Expr:
 
 def translate(node: exp.Expr, operands: Sequence[Value], what: str) -> Value:
     """`node` has a placeholder for each operand. It is refused, as `what`, if any part of it would be lost."""
-    refusal = QueryError(
-        f"{what} is not supported here. docs/sql.md lists the functions that are, and the types that they take."
-    )
+    refusal = QueryError(f"{what} is not supported here, or not for these types. docs/sql.md says what is.")
     try:
         tree = node.transform(_as_stock)
         # Told that its operand is a TIMESTAMP, sqlglot refuses EXTRACT for fear of the session's zone. Ours is UTC.

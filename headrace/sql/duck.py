@@ -55,7 +55,7 @@ def explain(error: duckdb.Error) -> str:
     if ours := re.search(f"(?:ValueError: |string '){MARK}(.*?)(?:' to BOOL.*| At: .*)?$", message):
         return ours[1]
     if missing := re.search(r"Function with name \"?(\w+)\"? does not exist", message):
-        return f"{missing[1].upper()} is not supported here. docs/sql.md lists the functions that are."
+        return f"{missing[1].upper()} is not supported here. docs/sql.md says what is."
     return message
 
 

@@ -37,6 +37,8 @@ class Load:
     reading: readings.Reading
     #: The file's other readings that count until now, and whose place this one takes.
     corrects: frozenset[str]
+    #: The days on which the file was replaced, and which this reading leaves as they are.
+    replaced_on: frozenset[date]
     rows: int = 0
     digest: readings.Digest = field(default_factory=readings.Digest)
     days: set[date] = field(default_factory=set)
@@ -55,7 +57,10 @@ def archive_rows(job: Job, delivery: Delivery, run_name: str, replacing: bool) -
     archive = job.archive
     reading = readings.identify(archive, job.spec, delivery)
     counting = [sources.loads for sources in archive.days().values()] if reading.others else []
-    load = Load(delivery.path, reading, reading.others & frozenset().union(*counting))
+    replaced_on = readings.replaced_days(archive, reading)
+    if replacing:
+        replaced_on = replaced_on - {delivery.day} if delivery.day else frozenset()
+    load = Load(delivery.path, reading, reading.others & frozenset().union(*counting), replaced_on)
     # A load that was set aside has no objects after `replay --all`, so they are written again. With --date, only that
     # day's are: on its other days it stays as it was.
     only_day = delivery.day if reading.known and not load.corrects else None
@@ -76,6 +81,8 @@ def archive_rows(job: Job, delivery: Delivery, run_name: str, replacing: bool) -
                     filed = filings.of_records(placed.parents, placed.days, placed.dated)
                     if only_day:
                         filed = filed.where(pc.equal(filed.days, only_day).to_numpy(zero_copy_only=False))
+                    if replaced_on:
+                        filed = filed.where(~np.asarray(pc.is_in(filed.days, pa.array(replaced_on))))
                     part = f"{way_of_reading}_{load.rows:012}"
                     writes.append(writer.submit(archive.write, batch, *filed, origin=load.load_id, part=part))
                 load.undated_day = record.day

@@ -55,7 +55,10 @@ class Loader:
     def archive(self, delivery: Delivery) -> Load:
         load = archive_rows(self.rebuild.job, delivery, self.rebuild.name, self.replacing)
         if not load.rows and not self.day:
-            raise UsageError(f"{load.path} has no rows. Check that it was delivered whole.")
+            raise UsageError(
+                f"{load.path} has no rows. Check that it was delivered whole. If it is a table with one row and no "
+                "header, add --header-row 0."
+            )
         how = ", already in the archive" if load.reading.known else " archived"
         how = " archived, in place of the way it was read before" if load.corrects else how
         log.info("%s: %s rows%s.", load.path, f"{load.rows:,}", how)
@@ -97,7 +100,7 @@ class Loader:
         leaving: dict[date, frozenset[str]] = defaultdict(frozenset)
         coming = defaultdict(set)
         for load in (load for load in done if load.corrects):
-            for day in {item.day for item in archive.objects_of({load.load_id, *load.corrects})}:
+            for day in {item.day for item in archive.objects_of({load.load_id, *load.corrects})} - load.replaced_on:
                 leaving[day] |= load.corrects
                 coming[day].add(load.load_id)
         for day in leaving:
@@ -116,6 +119,6 @@ class Loader:
 
     def _warn_if_replaced(self, load: Load) -> None:
         archive = self.rebuild.job.archive
-        for day in sorted(load.days) if load.reading.known else ():
+        for day in sorted(load.days if load.reading.known else load.days & load.replaced_on):
             if load.load_id not in archive.sources(day).loads:
                 log.warning("%s does not count on %s. To bring it back, load it with --replace.", load.path, day)

@@ -6,7 +6,8 @@ the reading that was loaded last counts.
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cache
 from itertools import count, takewhile
 
@@ -14,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from headrace.archive.catalog import Catalog
 from headrace.archive.epoch import Archive
 from headrace.archive.objects import Damaged
 from headrace.files.partitions import partition_of
@@ -58,6 +60,17 @@ def identify(archive: Archive, spec: Spec, delivery: Delivery) -> Reading:
         or next(iter(same_options), _load_id(delivery.file_id, len(begun) + 1))
     )
     return Reading(load_id, load_id in finished, (finished - {load_id}) | without_partition(archive, delivery))
+
+
+def replaced_days(archive: Archive, reading: Reading) -> frozenset[date]:
+    """The days on which other files have replaced this one. Reading it in another way must not bring it back there."""
+    if not reading.others:
+        return frozenset()
+    readings = reading.others | {reading.load_id}
+    replaced: dict[date, bool] = {}
+    for epoch in [*Catalog.read(archive.store).retired, archive.epoch]:
+        replaced |= replace(archive, epoch=epoch).last_word_on(readings)
+    return frozenset(day for day in replaced if replaced[day] and not readings & archive.sources(day).loads)
 
 
 def without_partition(archive: Archive, delivery: Delivery) -> frozenset[str]:

@@ -176,8 +176,11 @@ def _shrunk(old: Job, new: Job, snapshot: Snapshot, held: list[date]) -> Iterato
         for day, sources in snapshot.days.items()
         for record in losses.dropped_loads(old.archive.loads, sources, snapshot.published.get(day)).values()
     }
+    counting = {load_id for sources in snapshot.days.values() for load_id in sources.loads}
+    set_aside = {load_id for sources in snapshot.days.values() for load_id in sources.set_aside}
+    replaced = old.archive.loads.records(counting & set_aside)
     with _messages_of(new, held) as messages:
-        missing = losses.missing_messages(old.tables, messages, dropped)
+        missing = losses.missing_messages(old.tables, messages, dropped, replaced=replaced)
     published = runs.published(old.tables)
     for day, counts in missing.items():
         # What was published or streamed after the snapshot is not in the new tables yet.

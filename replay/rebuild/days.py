@@ -13,9 +13,10 @@ from headrace.replay import runs
 from headrace.replay.rebuild import compare, losses
 from headrace.replay.rebuild.candidate import Candidate, commit
 from headrace.replay.rebuild.judging import DAY_FAULTS, Consent, StagedDay, failure, judged
-from headrace.replay.refiling import InPlace, Preview
+from headrace.replay.refiling import InPlace, Preview, bound_for_replaced
 from headrace.replay.runs import Run
 from headrace.replay.stage.runner import Runner
+from headrace.replay.stage.steps import Staged
 from headrace.spec import zones
 from headrace.timed_names import timed_name
 
@@ -77,6 +78,7 @@ class Rebuild:
         started = datetime.now(UTC)
         listed = {day: archive.sources(day) for day in days}
         with self.runner.staged(self.job, {day: sources.objects for day, sources in listed.items()}) as staged:
+            self._hold_where_moving_would_drop_rows(staged)
             if misfiled := [item for each in staged.values() for item in each.misfiled]:
                 self._refuse_endless_refiling(attempt)
                 gained = archive.refile_misfiled(misfiled)
@@ -95,6 +97,15 @@ class Rebuild:
                 if not run.holds(self.consent.force):
                     kept[day] = run.counts["kept"]
                 yield run
+
+    def _hold_where_moving_would_drop_rows(self, staged: Mapping[date, Staged]) -> None:
+        """Such a day keeps all its records where they are, unless the loss has been accepted."""
+        if self.consent.force and self.consent.covers_losses:
+            return
+        for day, each in staged.items():
+            if bound := bound_for_replaced(self.job, each.misfiled):
+                each.misfiled.clear()
+                each.faults.append(losses.moves_to_replaced(self.job.target, self.job.archive.loads, day, bound))
 
     def _refuse_endless_refiling(self, attempt: int) -> None:
         if attempt >= ATTEMPTS:

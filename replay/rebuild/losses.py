@@ -1,4 +1,4 @@
-"""The two checks that keep published messages from vanishing. Neither needs a setting.
+"""The checks that keep published messages from vanishing. None needs a setting.
 
 A run may leave out a message that the day's published run had only if the message's load was replaced, and only if
 that replacement is being judged as it was asked for. Anything else takes `replay --force`.
@@ -18,6 +18,7 @@ from headrace.target import Target
 
 HELD_REPLACEMENT = "held_replacement"
 ARCHIVE_SHRANK = "archive_shrank"
+MOVES_TO_REPLACED = "moves_to_replaced_day"
 
 
 def dropped_loads(loads: Loads, sources: Sources, published: Run | None) -> dict[str, LoadRecord]:
@@ -55,6 +56,19 @@ def replacement(target: Target, days: str, dropped: Iterable[LoadRecord], as_ask
     )
 
 
+def moves_to_replaced(target: Target, loads: Loads, day: date, bound: Iterable[tuple[str, date]]) -> Finding:
+    """`bound` has each load whose records would leave the day for one where it was replaced, with that day."""
+    moves = ", ".join(sorted(f"{loads.record(load_id).file} to {other}" for load_id, other in bound))
+    return Finding(
+        MOVES_TO_REPLACED,
+        False,
+        f"the transform moves rows of {moves}, where that file was replaced, so they would count on no day. To keep "
+        "them, load all the files that should count there, with --replace and --date. To drop them: "
+        + target.command(f"replay --date {day} --force"),
+        forceable=False,
+    )
+
+
 def withdraw(archive: Archive, day: date, published: Run | None) -> list[LoadRecord] | None:
     """Undo the day's requests that its published run has not seen. Returns the loads that they had brought in.
 
@@ -89,13 +103,24 @@ class Missing:
     streamed: int
 
 
-def recorded_messages(tables: Tables, only_kept: bool = False) -> str:
-    """A subquery of the messages that the published runs saw: `event_date`, `message_id` and `publish_time`."""
+def recorded_messages(tables: Tables, only_kept: bool = False, replaced: Collection[LoadRecord] = ()) -> str:
+    """A subquery of the messages that the published runs saw: `event_date`, `message_id` and `publish_time`.
+
+    A record of a `replaced` load is left out of the day that it moved away from, since its new day may have dropped it.
+    """
     ref = tables.warehouse.ref
     kept = f"SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {ref(tables.daily)}"
-    others = [] if only_kept else [tables.duplicates, tables.rejected]
-    rest = "".join(f" UNION ALL SELECT event_date, message_id, publish_time FROM {ref(table)}" for table in others)
+    duplicates = ref(tables.duplicates)
+    if replaced:
+        duplicates += f" WHERE elsewhere IS NOT TRUE OR ({' AND '.join(map(_not_from, replaced))})"
+    others = [] if only_kept else [duplicates, ref(tables.rejected)]
+    rest = "".join(f" UNION ALL SELECT event_date, message_id, publish_time FROM {source}" for source in others)
     return f"({kept}{rest})"
+
+
+def _not_from(load: LoadRecord) -> str:
+    """All messages of a load have one publish time."""
+    return f"publish_time != TIMESTAMP '{load.loaded_at.isoformat(' ')}'"
 
 
 def missing_messages(
@@ -106,18 +131,19 @@ def missing_messages(
     streamed_since: datetime | None = None,
     only_kept: bool = False,
     by_message: bool = True,
+    replaced: Collection[LoadRecord] = (),
 ) -> dict[date, Missing]:
     """Look for each message that the tables know of in `archived`, a subquery with `message_id` and `publish_time`.
 
-    The messages of the `dropped` loads are not looked for. All messages of a load have one publish time.
+    The messages of the `dropped` loads are not looked for. `replaced` is that of `recorded_messages`.
     """
     conditions = [f"event_date = DATE '{day}'"] if day else []
-    conditions += [f"publish_time != TIMESTAMP '{record.loaded_at.isoformat(' ')}'" for record in dropped]
+    conditions += map(_not_from, dropped)
     recently = f" AND _arrived_at > TIMESTAMP '{streamed_since.isoformat(' ')}'" if streamed_since else ""
     found = tables.warehouse.query(
         f"""SELECT event_date, COUNTIF(published) AS published, COUNTIF(NOT published) AS streamed FROM (
               SELECT event_date, LOGICAL_OR(in_a_run) AS published FROM (
-                SELECT *, TRUE AS in_a_run FROM {recorded_messages(tables, only_kept)} AS _recorded
+                SELECT *, TRUE AS in_a_run FROM {recorded_messages(tables, only_kept, replaced)} AS _recorded
                 UNION ALL SELECT event_date, _message_id, _publish_time, FALSE FROM {tables.warehouse.ref(tables.live)}
                 WHERE _epoch = @epoch{recently}
               ) AS _record

@@ -232,3 +232,61 @@ def test_a_day_that_stays_held_through_a_switch_is_not_taken_for_one_that_has_sh
     p.write_spec(STRICT.replace("key: [id]", "key: [id, amount]"))
     assert [day["failed_checks"] for day in p.call("replay", "--all", status=3).value] == [[], ["max_rejected"]]
     p.call("audit", "--date", DAY)
+
+
+@pytest.mark.parametrize("between", ["", "timezone: Europe/London\n"], ids=["in one epoch", "after a switch"])
+def test_correcting_how_a_file_is_read_does_not_bring_it_back_where_it_was_replaced(project, between):
+    p = project(SPEC)
+    p.call("load", p.write("a.csv", UMLAUT), "--encoding", "latin-1")
+    p.call("load", p.write("b.jsonl", sales(1, 1)), "--replace")
+    p.write_spec(SPEC + between)
+    p.call("replay", "--all")
+    assert f"a.csv does not count on {DAY}" in p.call("load", "a.csv").stderr
+    assert ids(p) == ["Bäcker", "plain", "s0"]
+    p.call("load", "a.csv", "--encoding", "latin-1")
+    p.call("load", "a.csv")
+    assert ids(p) == ["Bäcker", "plain", "s0"]
+    p.call("audit", "--date", DAY)
+    p.call("load", "a.csv", "--replace")
+    assert ids(p) == ["Bäcker", "Müller", "plain"]
+
+
+@pytest.fixture
+def transformed(project):
+    """A pipeline with a file on two days, and a function that makes its transform move s1 to the first."""
+    p = project(SPEC + "transform: fix.py:fix\n", up=False)
+    p.write("fix.py", "def fix(event):\n    return event\n")
+    p.up()
+    p.call("load", p.write("a.jsonl", sales(1, 1) + sales(2, 2, start=1)))
+    return p, lambda: p.write(
+        "fix.py", f"def fix(event):\n    return event | {{'sold_at': '{DAY}'}} if event['id'] == 's1' else event\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("way_out", "expected"),
+    [
+        (["replay", "--date", "2024-03-02", "--force"], ["s2", "s9"]),
+        (["load", "a.jsonl", "b.jsonl", "--replace", "--date", DAY], ["s0", "s1", "s2", "s9"]),
+    ],
+)
+def test_rows_are_not_moved_unasked_to_a_day_where_their_file_was_replaced(transformed, way_out, expected):
+    p, edit_the_transform = transformed
+    p.call("load", p.write("b.jsonl", sales(1, 1, start=9)), "--replace")
+    edit_the_transform()
+    held = p.call("replay", "--pending", status=3).value[-1]
+    assert f"a.jsonl to {DAY}" in held["findings"]["moves_to_replaced_day"]
+    assert ids(p) == ["s1", "s2", "s9"]
+    p.call(*way_out)
+    p.call("replay", "--pending")
+    assert ids(p) == expected
+
+
+def test_a_row_that_moved_and_was_then_replaced_does_not_bar_a_switch(transformed):
+    p, edit_the_transform = transformed
+    edit_the_transform()
+    p.call("replay", "--pending")
+    p.call("load", p.write("b.jsonl", sales(1, 1, start=9)), "--replace")
+    p.write_spec(SPEC + "transform: fix.py:fix\ntimezone: Europe/London\n")
+    p.call("replay", "--all")
+    assert ids(p) == ["s2", "s9"]

@@ -138,7 +138,7 @@ class Driver:
             self.model.withdraw(which)
         self._prepare()
         results = self.pipeline.replay(**_flags(which), force=force, withdraw_replacement=withdraw)
-        least, most = _choose(self.model, which)
+        least, most = _choose(self.model, which, force)
         results = {result.date: result for result in results}
         between("the days that were rebuilt", set(), results, most)
         for date in sorted(least | results.keys()):
@@ -172,14 +172,14 @@ class Driver:
         # A dry run may also list a day that refiling would leave empty.
         earlier = self.model.dates()
         model.refile()
-        least, most = _choose(model, which)
+        least, most = _choose(model, which, force=False)
         between("the days of a dry run", least, [result.date for result in results], most | earlier)
         kept = model.kept()
         for result in results:
             run, published = model.build(result.date, kept), model.days[result.date].published
             comparing.day_result(result, run)
             kept |= {} if run.failed else {result.date: len(run.rows)}
-            if "empty_archive" not in run.failed:
+            if not run.failed & {"empty_archive", "moves_to_replaced_day"}:
                 growth = len(run.rows) - len(published.rows if published else [])
                 same(f"the rows that {result.date} would gain", growth, result.added - result.removed)
 
@@ -235,7 +235,7 @@ class Driver:
         found, model = self.pipeline.audit(date), copy.deepcopy(self.model)
         self.note("audits that add up" if found.adds_up else "audits that do not add up", found)
         model.refile()
-        model.move_misfiled([date])
+        model.move_misfiled([date], force=True)
         run, day, columns = model.build(date, {}), model.days[date], model.spec.columns
         same(f"the audit's counts of {date}", run.counts, comparing.counts_of(found))
         agrees = Counter(comparing.as_stored(run.rows, columns)) == Counter(self.shown[date])
@@ -254,14 +254,14 @@ def _flags(which):
     return {which: True} if isinstance(which, str) else {"date": which}
 
 
-def _choose(model, which):
+def _choose(model, which, force):
     """Refile as a replay does. Returns the days that it must rebuild, and those that it may."""
     if which == "pending":
         held = {date for date, day in model.days.items() if day.held and day.stored}
         least, most = (dates | held for dates in model.pending())
     else:
         least = most = model.dates() if which == "all" else {which}
-    least = model.move_misfiled(least, follow=isinstance(which, str))
+    least = model.move_misfiled(least, follow=isinstance(which, str), force=force)
     return least, most | least
 
 

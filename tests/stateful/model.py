@@ -9,7 +9,7 @@ from tests.stateful.spec import CHECKS, Message, Sent, Spec
 
 #: Only the `--force` of `replay` overrides the first two, and nothing overrides the others.
 LOSSES = {"held_replacement", "archive_shrank"}
-NEVER_FORCED = {"empty_archive", "all_rows_lost"}
+NEVER_FORCED = {"empty_archive", "all_rows_lost", "moves_to_replaced_day"}
 
 _numbers = count()
 
@@ -68,6 +68,10 @@ class Day:
     touched: bool = False
     #: While a replacement waits: what was set aside before it, and the loads that it brought in.
     undo: tuple | None = None
+    #: The loads that each request set aside and those that it brought in, in this epoch and the earlier ones.
+    requests: list = field(default_factory=list)
+    #: Whether the last command left the day's misfiled records where they are.
+    stuck: bool = False
 
     @property
     def messages(self):
@@ -101,7 +105,13 @@ class Day:
         """A day that is held and shows no rows does not bar a switch of epoch."""
         return bool(self.held) and not self.visible
 
+    def has_replaced(self, readings):
+        """Whether another file has taken the place of the one with these readings."""
+        words = [not readings & brought for gone, brought in self.requests if readings & (gone | brought)]
+        return words[-1:] == [True] and not any(message.load in readings for message in self.stored)
+
     def request(self, set_aside, brought):
+        self.requests.append((set_aside - self.set_aside, brought))
         before, brought_earlier = self.undo or (self.set_aside, set())
         self.set_aside, self.touched = set_aside, True
         self.undo = (before, brought_earlier | brought) if self.dropped else None
@@ -160,16 +170,19 @@ class Model:
                 if not Spec().own_day(message):
                     self._move(message, date)
 
-    def move_misfiled(self, dates, follow=False):
+    def move_misfiled(self, dates, follow=False, force=False):
         """Move the records of these days that the transform now puts on another. Returns the days to rebuild."""
         gained = set()
         for date in dates:
             day = self.days[date]
-            for message in day.messages:
-                if not self.spec.transformed(message)[1] and (own := self._move(message, date)):
+            movable = [message for message in day.messages if not self.spec.transformed(message)[1]]
+            bound = {(message.load, self.spec.own_day(message)) for message in movable}
+            day.stuck = not force and any(load in self.days[own].set_aside for load, own in bound if own in self.days)
+            for message in [] if day.stuck else movable:
+                if own := self._move(message, date):
                     day.left.add(message)
                     gained.add(own)
-        return {*dates, *(self.move_misfiled(gained, follow) if follow and gained else ())}
+        return {*dates, *(self.move_misfiled(gained, follow, force) if follow and gained else ())}
 
     def _move(self, message, date):
         """Returns the record's own day, if that is not this one."""
@@ -192,13 +205,19 @@ class Model:
         load = messages[0].load
         readings = {each[0].load for (other, _), each in self.loads.items() if other == file} - {load}
         corrected = readings & {message.load for day in self.days.values() for message in day.stored}
-        for message in messages:
+        replaced = {
+            date
+            for date, day in self.days.items()
+            if readings and day.has_replaced({load, *readings}) and not (replace and file.day in (None, date))
+        }
+        for message in (each for each in messages if spec.day(each) not in replaced):
             if not known or corrected or (replace and file.day in (None, spec.day(message))):
                 self._file(message, spec.day(message))
         dates = {spec.own_day(message) for message in messages} - {None}
         rebuilt, asked = dates | ({file.day} - {None}), defaultdict(set)
         for date, day in self.days.items():
-            if corrected and any(message.load in {load, *corrected} for message in day.filed | day.left):
+            has_rows = any(message.load in {load, *corrected} for message in day.filed | day.left)
+            if corrected and has_rows and date not in replaced:
                 day.request((day.set_aside | corrected) - {load}, {load})
                 asked[date] = corrected
                 rebuilt |= {date} if day.published else set()
@@ -212,7 +231,9 @@ class Model:
     def withdraw(self, date):
         day = self.days[date]
         before, brought = day.undo
-        day.set_aside, day.undo = before | (brought - day.published.loads), None
+        after = before | (brought - day.published.loads)
+        day.requests.append((after - day.set_aside, day.set_aside - after))
+        day.set_aside, day.undo = after, None
 
     def lose(self, date):
         day = self.days[date]
@@ -223,6 +244,11 @@ class Model:
         """`kept` has each published day's number of rows. `asked` are the loads that this command sets aside."""
         day, spec = self.days[date], self.spec
         run = Run(spec, self.generation, {message: spec.judge(message) for message in day.messages}, day.stored)
+        if day.stuck:
+            run.verdicts = {}
+            run.failed.add("moves_to_replaced_day")
+            run.doubtful |= {"held_replacement"} if day.dropped else set()
+            return run
         if not run.stored and (not day.published or day.published.rows):
             run.failed.add("empty_archive")
         else:
@@ -285,7 +311,8 @@ class Model:
             self.letters,
             self.loads,
         )
-        for day in self.days.values():
+        for date, day in self.days.items():
+            new.days[date].requests = list(day.requests)
             for message in day.messages:
                 new._file(message, self.spec.day(message))
         return new
