@@ -27,6 +27,9 @@ from headrace.replay.stage.steps import as_parquet
 from headrace.tables import DUPLICATES_SCHEMA, SCRATCH
 from headrace.timed_names import timed_name
 
+#: The columns of `losses.recorded_messages`.
+_MESSAGES = pa.schema(map(DUPLICATES_SCHEMA.field, ("event_date", "message_id", "publish_time")))
+
 log = logging.getLogger(__name__)
 
 
@@ -161,9 +164,9 @@ def _messages_of(new: Job, held: list[date]) -> Iterator[str]:
         for day in held:
             for number, batch in enumerate(new.archive.read(new.archive.sources(day).objects)):
                 columns = [pa.repeat(day, len(batch)), batch["message_id"], batch["publish_time"]]
-                scratch.write(f"{day}.{number}.parquet", as_parquet(pa.table(columns, schema=DUPLICATES_SCHEMA)))
+                scratch.write(f"{day}.{number}.parquet", as_parquet(pa.table(columns, schema=_MESSAGES)))
         try:
-            tables.warehouse.stage(name, DUPLICATES_SCHEMA, [scratch.uri(each) for each in scratch.names()])
+            tables.warehouse.stage(name, _MESSAGES, [scratch.uri(each) for each in scratch.names()])
             yield f"({recorded} UNION ALL SELECT * FROM {tables.warehouse.ref(name)})"
         finally:
             tables.warehouse.drop(name)
