@@ -59,7 +59,7 @@ def test_what_an_upgrade_needs(text, needs):
     current = identity.identity_of(spec)
     released = {key: current[key] for key in ("key", "time", "timezone", "readers", "nulls")}
     before = identity.short_hash(["e", deciding_keys(spec), {}])
-    local, cloud = (Plan(spec, {}).fingerprint("e", local) != before for local in (True, False))
+    local, cloud = (Plan(spec, {}, {}).fingerprint("e", local) != before for local in (True, False))
     pending = "pending" if cloud else "pending locally" if local else None
     assert ("all" if list(identity.changes(released, spec)) else pending) == needs
     assert list(identity.changes(current, spec)) == []
