@@ -268,8 +268,13 @@ class Model:
                 sure = alike or day.missing & day.visible.keys()
                 (run.failed if sure else run.doubtful).add("archive_shrank")
         if not day.dropped <= asked and not self.is_retried(day):
-            run.failed.add("held_replacement")
+            (run.doubtful if self.looks_retried(day) else run.failed).add("held_replacement")
         return run
+
+    @staticmethod
+    def looks_retried(day):
+        """The manual allows that as many messages may have left the day as have come."""
+        return day.held and "held_replacement" not in day.held.failed and len(day.held.verdicts) == len(day.messages)
 
     @staticmethod
     def is_retried(day):
@@ -321,7 +326,7 @@ class Model:
         """The checks on the old epoch's day that must fail, and those that may."""
         day, failed, doubtful = self.days[date], set(), set()
         if day.dropped:
-            (doubtful if self.is_retried(day) else failed).add("held_replacement")
+            (doubtful if self.looks_retried(day) else failed).add("held_replacement")
         if day.missing.difference(*(other.messages for other in self.days.values())):
             failed.add("archive_shrank")
         # A message that this day published, and that was refiled before it was lost, is missed here too.
