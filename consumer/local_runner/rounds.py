@@ -45,6 +45,7 @@ class Rounds:
                 return None
             self._spec_watch.warn_if_changed(catalog)
             self._intake.acknowledge(self._in_flight)
+            del self._tallies[MESSAGES]
             self._counts.add(self._tallies)
             self._in_flight, self._tallies = None, Counter()
         self._in_flight = taken = self._intake.take()
@@ -52,9 +53,9 @@ class Rounds:
 
     def _check_tallies(self, taken: Taken) -> None:
         """The runner asks for the next round even after a step has failed, so only the tallies prove success."""
-        counted, received = self._tallies.pop(MESSAGES, 0), self._tallies["received"]
-        if counted != taken.messages or self._tallies.total() != 2 * received:
-            ended = self._tallies.total() - received
+        counted, received = self._tallies[MESSAGES], self._tallies["received"]
+        ended = self._tallies.total() - counted - received
+        if counted != taken.messages or ended != received:
             raise RuntimeError(
                 f"Of a round of {taken.messages} messages, {counted} are accounted for, and {ended} of their "
                 f"{received} records. None is acknowledged."

@@ -16,6 +16,8 @@ def messages(first, attributes):
 
 #: Two row groups of one size, so that a damaged footer can take one's pages for the other's.
 GROUPS = [messages(0, '{"a":"b"}'), messages(10, None)]
+#: A filing that does not say which records it owns has them all.
+STORED = pa.concat_tables(GROUPS).append_column("owned", pa.nulls(6, pa.string()))
 
 
 def encode_version_1(batches, version=b"1"):
@@ -35,7 +37,7 @@ def read(content):
 
 @pytest.mark.parametrize("encode", [encode_version_1, objects.encode])
 def test_any_flipped_bit_gives_the_same_messages_or_names_the_object(encode):
-    content, expected = encode(GROUPS), pa.concat_tables(GROUPS)
+    content, expected = encode(GROUPS), STORED
     assert read(content) == expected
     for bit in range(8 * len(content)):
         flipped = bytearray(content)
@@ -60,4 +62,4 @@ def test_a_later_version_asks_for_an_upgrade():
 
 
 def test_an_object_is_plain_parquet_to_other_readers():
-    assert pq.read_table(pa.BufferReader(objects.encode(GROUPS))) == pa.concat_tables(GROUPS)
+    assert pq.read_table(pa.BufferReader(objects.encode(GROUPS))) == STORED
