@@ -3,7 +3,6 @@
 This is the only step that runs once for each message, so it must do as little as it can.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,10 +20,11 @@ from apache_beam.utils.timestamp import Timestamp
 from google.pubsub_v1.types import PubsubMessage
 
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
+from headrace.pubsub.attributes import LAYOUT, as_json
 from headrace.pubsub.wire import Field, merging_class
 
 _TIME = {"seconds": Field.TYPE_INT64, "nanos": Field.TYPE_INT32}
-_Columns = merging_class({"data": Field.TYPE_BYTES, "pairs": Field.TYPE_BYTES, "ids": Field.TYPE_BYTES, "time": _TIME})
+_Columns = merging_class({"data": Field.TYPE_BYTES, "pairs": LAYOUT, "ids": Field.TYPE_BYTES, "time": _TIME})
 
 
 def to_messages(serialized: list[bytes], stamps: list[int]) -> pa.Table:
@@ -48,12 +48,8 @@ def to_messages(serialized: list[bytes], stamps: list[int]) -> pa.Table:
     seconds = np.array(column(merged.time.seconds, "publish_time.seconds", 0), np.int64)
     nanos = np.array(column(merged.time.nanos, "publish_time.nanos", 0), np.int64)
     times = np.where(seconds, seconds * 1_000_000 + nanos // 1_000, stamps)
-    attributes = [_attributes(message) for message in each()] if merged.pairs else pa.nulls(count, pa.string())
+    attributes = as_json(each(), merged.pairs) if merged.HasField("pairs") else pa.nulls(count, pa.string())
     return pa.table([column(merged.data, "data", b""), attributes, ids, times], schema=SCHEMA)
-
-
-def _attributes(message: Any) -> str | None:
-    return json.dumps(dict(found), ensure_ascii=False, sort_keys=True) if (found := message.attributes) else None
 
 
 @dataclass(slots=True)
