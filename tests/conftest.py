@@ -1,5 +1,6 @@
 import itertools
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -29,6 +30,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     descriptor, refusals = tempfile.mkstemp(prefix="headrace-refusals-")
     os.close(descriptor)
     config.add_cleanup(lambda: os.remove(os.environ.pop(offline.REFUSALS)))

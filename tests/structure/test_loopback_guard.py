@@ -49,7 +49,8 @@ def test_a_grpc_channel_is_checked_before_it_is_made(monkeypatch):
     monkeypatch.setattr(offline, "_check", checked.append)
     grpc.insecure_channel("127.0.0.1:1").close()
     grpc.secure_channel(target="localhost:1", credentials=grpc.local_channel_credentials()).close()
-    assert checked == ["127.0.0.1", "localhost"]
+    # A worker of pytest-xdist is itself a started process, so it can have the guard twice.
+    assert set(checked) == {"127.0.0.1", "localhost"}
 
 
 def test_a_python_process_that_a_test_starts_is_guarded_too(refusals, tmp_path):
