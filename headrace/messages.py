@@ -1,6 +1,7 @@
 """A batch of messages, as every part of Headrace passes it: an Arrow table."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -72,3 +73,8 @@ def row_bytes(table: pa.Table) -> np.ndarray:
 def batches(messages: pa.Table) -> Iterator[pa.Table]:
     """Slices of a size that decodes quickly and in little memory."""
     return split(messages, row_bytes(messages), BATCH_MESSAGES, BATCH_BYTES)
+
+
+def attributes_text(attributes: Mapping[str, str]) -> str:
+    """The keys are sorted, because a protobuf map has no order and a redelivery must give the same text."""
+    return json.dumps(dict(attributes), ensure_ascii=False, sort_keys=True)

@@ -20,11 +20,10 @@ from apache_beam.utils.timestamp import Timestamp
 from google.pubsub_v1.types import PubsubMessage
 
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
-from headrace.pubsub.attributes import LAYOUT, as_json
-from headrace.pubsub.wire import Field, merging_class
+from headrace.pubsub.attributes import as_json
+from headrace.pubsub.wire import MESSAGE_LAYOUT, merging_class
 
-_TIME = {"seconds": Field.TYPE_INT64, "nanos": Field.TYPE_INT32}
-_Columns = merging_class({"data": Field.TYPE_BYTES, "pairs": LAYOUT, "ids": Field.TYPE_BYTES, "time": _TIME})
+_Columns = merging_class(MESSAGE_LAYOUT)
 
 
 def to_messages(serialized: list[bytes], stamps: list[int]) -> pa.Table:
@@ -48,7 +47,7 @@ def to_messages(serialized: list[bytes], stamps: list[int]) -> pa.Table:
     seconds = np.array(column(merged.time.seconds, "publish_time.seconds", 0), np.int64)
     nanos = np.array(column(merged.time.nanos, "publish_time.nanos", 0), np.int64)
     times = np.where(seconds, seconds * 1_000_000 + nanos // 1_000, stamps)
-    attributes = as_json(each(), merged.pairs) if merged.HasField("pairs") else pa.nulls(count, pa.string())
+    attributes = as_json(each(), merged.attributes) if merged.HasField("attributes") else pa.nulls(count, pa.string())
     return pa.table([column(merged.data, "data", b""), attributes, ids, times], schema=SCHEMA)
 
 

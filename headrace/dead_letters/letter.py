@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import clients, limits
-from headrace.messages import PROBLEM_ATTRIBUTE, SCHEMA
+from headrace.messages import PROBLEM_ATTRIBUTE, SCHEMA, attributes_text
 from headrace.pubsub import fits
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def restore_identity(messages: pa.Table) -> pa.Table:
         time, _, message_id = carried.get(REDRIVE_OF, "").partition(" ")
         if (first := _identity(message_id, time, times[row])) and (original := _original(data[row], carried)):
             (ids[row], times[row]), (data[row], own) = first, original
-            attributes[row] = json.dumps(own, ensure_ascii=False, sort_keys=True) if own else None
+            attributes[row] = attributes_text(own) if own else None
             redrives[message_id] = carried.get(REDRIVE)
     return pa.table([data, attributes, ids, times], schema=SCHEMA.with_metadata({REDRIVE: json.dumps(redrives)}))
 

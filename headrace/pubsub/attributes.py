@@ -1,7 +1,4 @@
-"""The attributes of many messages, as the JSON that the archive stores.
-
-The keys are sorted, because a protobuf map has no order and a redelivery must give the same text.
-"""
+"""The attributes of many messages at once, each as the text that `messages.attributes_text` gives."""
 
 import json
 from collections.abc import Sequence
@@ -11,10 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.pubsub.wire import Field
+from headrace.messages import attributes_text
 
-#: The layout of a message's attributes, for `wire.merging_class`.
-LAYOUT = {"names": Field.TYPE_STRING, "texts": Field.TYPE_STRING}
 _NEEDS_ESCAPE = r'[\x00-\x1f"\\]'
 
 
@@ -22,8 +17,7 @@ def as_json(messages: Sequence[Any], merged: Any) -> pa.Array:
     """`messages` are PubsubMessages, and `merged` has the names and texts of all their attributes, in order."""
     counts = np.array([len(message.attributes) for message in messages])
     if not len(merged.names) == len(merged.texts) == counts.sum():  # A name came twice, or an empty text was left out.
-        each = (dict(message.attributes) for message in messages)
-        texts = [json.dumps(found, ensure_ascii=False, sort_keys=True) if found else None for found in each]
+        texts = [attributes_text(message.attributes) if message.attributes else None for message in messages]
         return pa.array(texts, pa.string())
     pairs = pa.table(
         {"row": np.repeat(np.arange(len(counts)), counts), "name": merged.names[:], "text": merged.texts[:]}

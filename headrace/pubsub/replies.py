@@ -5,12 +5,10 @@ import pyarrow as pa
 from google.pubsub_v1.types import PullResponse
 
 from headrace import messages
-from headrace.pubsub.attributes import LAYOUT, as_json
-from headrace.pubsub.wire import Field, merging_class
+from headrace.pubsub.attributes import as_json
+from headrace.pubsub.wire import MESSAGE_LAYOUT, Field, merging_class
 
-_TIME = {"seconds": Field.TYPE_INT64, "nanos": Field.TYPE_INT32}
-_MESSAGE = {"data": Field.TYPE_BYTES, "attributes": LAYOUT, "ids": Field.TYPE_BYTES, "time": _TIME}
-_Reply = merging_class({"received": {"ack_ids": Field.TYPE_STRING, "message": _MESSAGE}})
+_Reply = merging_class({"received": {"ack_ids": Field.TYPE_STRING, "message": MESSAGE_LAYOUT}})
 
 
 def read_reply(reply: bytes) -> tuple[pa.Table, list[str]]:

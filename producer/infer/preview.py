@@ -153,7 +153,7 @@ def _as_messages(
             for row, text in zip(data.to_pylist(), texts.to_pylist(), strict=True)
         ]
         data = [body for body, _ in pairs]
-        texts = [json.dumps(own, ensure_ascii=False, sort_keys=True) for _, own in pairs]
+        texts = [messages.attributes_text(own) for _, own in pairs]
     ids = pa.array(np.arange(len(batch)) + first_id + 1).cast(pa.string())
     return pa.table(
         [data, texts, ids, pa.repeat(pa.scalar(now, messages.TIMESTAMP), len(batch))], schema=messages.SCHEMA
