@@ -38,7 +38,7 @@ def view(pipeline, name, model):
     """Returns the view's rows for each day."""
     spec, columns = model.applied, model.applied.columns
     shown = by_day(pipeline, name, columns)
-    reranked = {date for date, day in model.days.items() if day.ranked_by - {spec.keep_latest}}
+    reranked = {date for date, day in model.days.items() if day.ranked_by - {spec.keep_latest} or day.outranked_keys}
     for date in {*shown, *model.days}:
         what, visible = f"the view on {date}", model.days[date].visible
         if all(verdict == spec.judge(message) for message, verdict in visible.items()) and date not in reranked:
@@ -47,7 +47,9 @@ def view(pipeline, name, model):
         # Until a day is replayed after a change of spec, the manual does not say which copy of an event wins.
         keys = {as_stored([verdict.row], columns)[0]: verdict.key for verdict in visible.values()}
         same(f"the rows of {what} that no message should give", set(), set(shown[date]) - set(keys))
-        same_items(f"the keys of {what}", {verdict.key for verdict in visible.values()}, map(keys.get, shown[date]))
+        found = list(map(keys.get, shown[date]))
+        left_out = model.days[date].outranked_keys.difference(found)
+        same_items(f"the keys of {what}", {verdict.key for verdict in visible.values()} - left_out, found)
     return shown
 
 

@@ -60,6 +60,8 @@ class Day:
     lost: set = field(default_factory=set)
     #: For each message that the stream accepted, the generation of the spec and its verdict.
     streamed: dict = field(default_factory=dict)
+    #: Each message that the stream has accepted since the day published, with every verdict that it was given.
+    rivals: list = field(default_factory=list)
     #: Each value of `keep_latest` under which copies have been left out of the day's stored rows.
     ranked_by: set = field(default_factory=set)
     published: Run | None = None
@@ -99,6 +101,12 @@ class Day:
             if message.parent not in known or generation > self.published.generation:
                 verdicts.setdefault(message, verdict)
         return verdicts
+
+    @property
+    def outranked_keys(self):
+        """The stream may have left out copies with these keys, for a row whose message now has another verdict."""
+        visible = self.visible
+        return {verdict.key for message, verdict in self.rivals if visible.get(message) != verdict}
 
     @property
     def may_stay_held(self):
@@ -144,6 +152,7 @@ class Model:
             outcomes[verdict.outcome] += 1
             if verdict.row:
                 day.streamed[message] = generation, verdict
+                day.rivals.append((message, verdict))
                 day.ranked_by.add(spec.keep_latest)
             elif verdict.outcome == "rejected":
                 self.letters.setdefault(sent, verdict)
@@ -289,7 +298,7 @@ class Model:
         for message in day.missing:
             day.streamed.pop(message, None)
         day.published, day.held, day.touched, day.undo, day.lost = run, None, False, None, set()
-        day.ranked_by = {run.spec.keep_latest}
+        day.ranked_by, day.rivals = {run.spec.keep_latest}, []
 
     def kept(self):
         return {date: len(day.published.rows) for date, day in self.days.items() if day.published}
