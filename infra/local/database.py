@@ -39,6 +39,9 @@ class Database:
         self._memory = Memory(self._connection)
         self._open.callback(self._memory.lift_limit)
         self._transactions = threading.Lock()
+        #: The columns of each table that has been asked for since it was last defined, by its name in lower case.
+        self._schemas: dict[str, pa.Schema | None] = {}
+        self._forgetting = threading.Lock()
 
     def close(self) -> None:
         self._open.close()
@@ -48,7 +51,11 @@ class Database:
 
     def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
         statement = self._translate(sql, parameters)
-        return self._run(lambda cursor: _result(cursor, statement))
+        try:
+            return self._run(lambda cursor: _result(cursor, statement))
+        finally:
+            if statement.startswith(("CREATE", "DROP", "ALTER")):
+                self._forget_schema(None)
 
     def transact(self, statements: Sequence[str], parameters: Parameters, only_if: str) -> None:
         guard, *changes = (self._translate(text, parameters) for text in (f"SELECT {only_if}", *statements))
@@ -74,50 +81,66 @@ class Database:
             except duckdb.CatalogException:
                 return None
 
-        return self._run(describe, changes=False)
+        known = self._schemas
+        if table.lower() not in known:
+            known[table.lower()] = self._run(describe, changes=False)
+        return known[table.lower()]
 
     def ensure_table(self, table: Table) -> None:
         existing = self.schema(table.name)
         columns = {field.name.lower(): f"{quoted(field.name)} {duckdb_type(field)}" for field in table.schema}
         if existing is None:
-            self._execute(f"CREATE TABLE IF NOT EXISTS {quoted(table.name)} ({', '.join(columns.values())})")
+            self._define(table.name, f"CREATE TABLE IF NOT EXISTS {quoted(table.name)} ({', '.join(columns.values())})")
             return
         known = {name.lower() for name in existing.names}
         for name, column in columns.items():
             if name not in known:
-                self._execute(f"ALTER TABLE {quoted(table.name)} ADD COLUMN IF NOT EXISTS {column}")
+                self._define(table.name, f"ALTER TABLE {quoted(table.name)} ADD COLUMN IF NOT EXISTS {column}")
 
     def ensure_view(self, name: str, sql: str) -> None:
-        self._execute(f"CREATE OR REPLACE VIEW {quoted(name)} AS {self._translate(sql, None)}")
+        self._define(name, f"CREATE OR REPLACE VIEW {quoted(name)} AS {self._translate(sql, None)}")
 
     def stage(self, name: str, schema: pa.Schema, parquet_uris: Sequence[str]) -> None:
         if parquet_uris:
             # DuckDB takes each path for a pattern.
             listed = ", ".join(exp.Literal.string(glob.escape(path)).sql("duckdb") for path in parquet_uris)
-            self._execute(
-                f"CREATE OR REPLACE VIEW {quoted(name)} AS FROM read_parquet([{listed}], hive_partitioning = false)"
+            self._define(
+                name,
+                f"CREATE OR REPLACE VIEW {quoted(name)} AS FROM read_parquet([{listed}], hive_partitioning = false)",
             )
         else:
             self.drop(name)
             self.ensure_table(Table(name, schema))
 
     def save(self, name: str, sql: str, parameters: Parameters | None = None) -> None:
-        self._execute(f"CREATE OR REPLACE TABLE {quoted(name)} AS {self._translate(sql, parameters)}")
+        self._define(name, f"CREATE OR REPLACE TABLE {quoted(name)} AS {self._translate(sql, parameters)}")
 
     def copy(self, source: str, destination: str) -> None:
-        self._execute(f"CREATE OR REPLACE TABLE {quoted(destination)} AS FROM {quoted(source)}")
+        self._define(destination, f"CREATE OR REPLACE TABLE {quoted(destination)} AS FROM {quoted(source)}")
 
     def drop(self, name: str) -> None:
-        view = self._run(lambda cursor: cursor.execute("FROM duckdb_views() WHERE view_name = ?", [name]).fetchone())
-        self._execute(f"DROP {'VIEW' if view else 'TABLE'} IF EXISTS {quoted(name)}")
+        try:
+            self._define(name, f"DROP TABLE IF EXISTS {quoted(name)}")
+        except QueryError:
+            self._define(name, f"DROP VIEW IF EXISTS {quoted(name)}")
 
     def append(self, table: str, rows: pa.Table) -> None:
         """Insert rows by column name, with JSON as text. They are on disk when this returns."""
         insert = f"INSERT INTO {quoted(table)} BY NAME FROM headrace_appended"
         self._run(lambda cursor: cursor.register("headrace_appended", rows).execute(insert))
 
-    def _execute(self, statement: str) -> None:
-        self._run(lambda cursor: cursor.execute(statement))
+    def _define(self, table: str, statement: str) -> None:
+        try:
+            self._run(lambda cursor: cursor.execute(statement))
+        finally:
+            self._forget_schema(table)
+
+    def _forget_schema(self, table: str | None) -> None:
+        """With None, forget them all. The dictionary is replaced, so that a look-up under way fills in the old one."""
+        with self._forgetting:
+            known = dict(self._schemas) if table else {}
+            known.pop((table or "").lower(), None)
+            self._schemas = known
 
     def _run(self, work: Callable[[Cursor], T], changes: bool = True) -> T:
         """Run one statement or one transaction on a cursor of its own, turning DuckDB's errors into ours."""
@@ -153,11 +176,17 @@ def _result(cursor: Cursor, statement: str) -> pa.Table:
     if result is None:
         return pa.table({})
     fields = result_schema(result)
-    columns = ", ".join(
-        f"CAST({_never_null_array(place, field)} AS {duckdb_type(field)})" for place, field in enumerate(fields, 1)
-    )
-    rows = result.project(columns).to_arrow_table()
+    wanted = [duckdb_type(field) for field in fields]
+    if any(pa.types.is_nested(field.type) for field in fields) or list(map(_named, result.types)) != wanted:
+        casts = (f"CAST({_never_null_array(n + 1, fields[n])} AS {kind})" for n, kind in enumerate(wanted))
+        result = result.project(", ".join(casts))
+    rows = result.to_arrow_table()
     return pa.Table.from_arrays([rows[index].cast(field.type) for index, field in enumerate(fields)], schema=fields)
+
+
+def _named(kind: object) -> str:
+    """A type as `duckdb_type` spells it."""
+    return str(kind).replace("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ").replace(",", ", ")
 
 
 def _never_null_array(place: int, field: pa.Field) -> str:
