@@ -7,23 +7,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import cache
-from operator import attrgetter
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import Timestamp
-from google.pubsub_v1.types import PubsubMessage
 
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
-from headrace.pubsub.attributes import as_json
-from headrace.pubsub.wire import MESSAGE_LAYOUT, merging_class
-
-_Columns = merging_class(MESSAGE_LAYOUT)
+from headrace.pubsub.replies import read_messages
 
 
 def to_messages(serialized: list[bytes], stamps: list[int]) -> pa.Table:
@@ -32,23 +27,11 @@ def to_messages(serialized: list[bytes], stamps: list[int]) -> pa.Table:
     Dataflow does not promise that a message holds its id or its publish time. A missing time is taken from the stamp.
     A missing id is replaced by a hash of the message, which is the same when a bundle is retried.
     """
-    count, merged = len(serialized), _Columns.FromString(b"".join(serialized))
-    each = cache(lambda: list(map(PubsubMessage.pb().FromString, serialized)))
-
-    def column(values: Any, path: str, absent: Any) -> list[Any]:
-        """One field of every message. They are parsed one by one only if some have the field and others do not."""
-        if not values:
-            return [absent] * count
-        return values[:] if len(values) == count else list(map(attrgetter(path), each()))
-
-    ids = column(merged.ids, "message_id", "")
-    if not all(ids):
-        ids = [given or xxhash.xxh3_128_hexdigest(raw) for given, raw in zip(ids, serialized, strict=True)]
-    seconds = np.array(column(merged.time.seconds, "publish_time.seconds", 0), np.int64)
-    nanos = np.array(column(merged.time.nanos, "publish_time.nanos", 0), np.int64)
-    times = np.where(seconds, seconds * 1_000_000 + nanos // 1_000, stamps)
-    attributes = as_json(each(), merged.attributes) if merged.HasField("attributes") else pa.nulls(count, pa.string())
-    return pa.table([column(merged.data, "data", b""), attributes, ids, times], schema=SCHEMA)
+    batch = read_messages(serialized)
+    ids, times = batch["message_id"], batch["publish_time"].cast(pa.int64()).to_numpy()
+    if pc.any(pc.equal(ids, "")).as_py():
+        ids = [given or xxhash.xxh3_128_hexdigest(raw) for given, raw in zip(ids.to_pylist(), serialized, strict=True)]
+    return pa.table([batch["data"], batch["attributes"], ids, np.where(times, times, stamps)], schema=SCHEMA)
 
 
 @dataclass(slots=True)

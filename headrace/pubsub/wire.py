@@ -13,14 +13,6 @@ UNACKNOWLEDGED_KEY = "headrace-unacknowledged"
 
 Field = descriptor_pb2.FieldDescriptorProto
 
-#: The fields of a PubsubMessage, as a layout for `merging_class`.
-MESSAGE_LAYOUT = {
-    "data": Field.TYPE_BYTES,
-    "attributes": {"names": Field.TYPE_STRING, "texts": Field.TYPE_STRING},
-    "ids": Field.TYPE_BYTES,
-    "time": {"seconds": Field.TYPE_INT64, "nanos": Field.TYPE_INT32},
-}
-
 
 @lru_cache(maxsize=16_384)
 def field_header(number: int, length: int) -> bytes:

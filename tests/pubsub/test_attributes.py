@@ -1,12 +1,13 @@
 """Attributes are turned into JSON in bulk, and must give the very text that one message at a time would."""
 
 import json
+from datetime import UTC, datetime
 
-from google.pubsub_v1.types import PullResponse
+from google.pubsub_v1.types import PubsubMessage, PullResponse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headrace.pubsub.replies import read_reply
+from headrace.pubsub.replies import read_messages, read_reply
 from headrace.pubsub.wire import field
 
 TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n\x00\x7fab'), max_size=5)
@@ -30,3 +31,20 @@ def test_a_server_may_leave_out_an_empty_text_or_send_a_name_twice():
     empty, one, two = field(1, b"k"), field(1, b"k") + field(2, b"1"), field(1, b"k") + field(2, b"2")
     assert read(reply([empty], [one])) == ['{"k": ""}', '{"k": "1"}']
     assert read(reply([one, two], [one])) == ['{"k": "2"}', '{"k": "1"}']
+
+
+TIMES = st.datetimes(datetime(1960, 1, 1), datetime(2200, 1, 1), timezones=st.just(UTC))
+#: Fields that a later version of the API might add: an integer, and numbers of eight and of four bytes.
+UNKNOWN = st.sampled_from([b"", b"\xc0\x3e\xff\x7f", b"\x49" + b"\xff" * 8, b"\x55" + b"\x80" * 4])
+
+
+@given(
+    st.lists(st.tuples(st.binary(max_size=200), TEXTS, st.none() | TIMES, TEXTS, UNKNOWN, st.booleans()), max_size=6)
+)
+def test_the_fields_are_those_that_protobuf_wrote_whichever_are_missing(sent):
+    serialized = []
+    for data, message_id, time, key, unknown, comes_first in sent:
+        message = PubsubMessage(data=data, message_id=message_id, publish_time=time, ordering_key=key)
+        serialized.append(b"".join([unknown, PubsubMessage.serialize(message)][:: 1 if comes_first else -1]))
+    found = [(row["data"], row["message_id"], row["publish_time"]) for row in read_messages(serialized).to_pylist()]
+    assert found == [(data, message_id, time or datetime.fromtimestamp(0, UTC)) for data, message_id, time, *_ in sent]
