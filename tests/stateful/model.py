@@ -338,8 +338,8 @@ class Model:
             (doubtful if self.looks_retried(day) else failed).add("held_replacement")
         if day.missing.difference(*(other.messages for other in self.days.values())):
             failed.add("archive_shrank")
-        # A message that this day published, and that was refiled before it was lost, is missed here too.
-        if day.published and set(day.published.verdicts).difference(*(other.messages for other in self.days.values())):
+        # A message that this day's run knew of, and that was refiled before it was lost, is missed here too.
+        if day.published and day.published.stored.difference(*(other.messages for other in self.days.values())):
             doubtful.add("archive_shrank")
         going_to = {self.spec.day(each) for each in day.messages & day.visible.keys() if self.spec.judge(each).row}
         if day.visible and all(self.days[other].may_stay_held for other in going_to):
