@@ -7,6 +7,7 @@ from typing import Any
 from headrace import files, startup
 from headrace.api.results import DayResult
 from headrace.errors import UsageError
+from headrace.progress import OnProgress
 from headrace.replay import refiling
 from headrace.replay.load.loader import Loader, refuse_unloadable
 from headrace.replay.rebuild.days import Rebuild
@@ -36,12 +37,13 @@ def loader(
     replace: bool,
     force: bool,
     run_id: str | None,
+    on_progress: OnProgress,
 ) -> Loader:
     refuse_unloadable(spec)
     job = startup.prepare(spec, target)
     refiling.refile_waiting(job)
     name = f"{run_id}_{timed_name()}" if run_id else timed_name()
-    return Loader(Rebuild(job, runner, Consent(force, covers_losses=False), name), options, day, replace)
+    return Loader(Rebuild(job, runner, Consent(force, covers_losses=False), name, on_progress), options, day, replace)
 
 
 def results(runs: Iterable[Run], on_day: Callable[[DayResult], object] | None) -> list[DayResult]:
@@ -51,6 +53,11 @@ def results(runs: Iterable[Run], on_day: Callable[[DayResult], object] | None) -
         if on_day:
             on_day(done[-1])
     return done
+
+
+def latest(days: list[DayResult]) -> list[DayResult]:
+    """One result for each day, in order. A day is rebuilt twice if records move to it after its turn."""
+    return sorted({day.date: day for day in days}.values(), key=lambda day: day.date)
 
 
 def _result(run: Run) -> DayResult:

@@ -12,9 +12,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, overload
 
-from headrace import clients, limits
+from headrace import limits
 from headrace.api import arguments
 from headrace.api.arguments import Day, PathLike
 from headrace.api.results import (
@@ -22,18 +22,20 @@ from headrace.api.results import (
     DayResult,
     DeadLetter,
     Deployed,
+    Described,
     Initialized,
     LoadError,
     Published,
 )
-from headrace.errors import QueryError, ServiceError, UsageError
+from headrace.errors import ServiceError, UsageError
+from headrace.progress import OnProgress, unwatched
 from headrace.spec import Spec, load_spec
 from headrace.target import Target, local_home
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from headrace.api.results import Audit, Checked, Redriven, Status, Tidied
+    from headrace.api.results import Audit, Checked, Exported, Redriven, Status, Tidied, Traced
     from headrace.producer.sending import Progress
     from headrace.warehouse import Parameters
 
@@ -60,10 +62,13 @@ class Pipeline:
     and warnings go to the logger `headrace`. Failures are subclasses of `headrace.errors.HeadraceError`.
     """
 
-    def __init__(self, spec_path: PathLike = "pipeline.yaml", target: Literal["local", "gcp"] = "local") -> None:
+    def __init__(
+        self, spec_path: PathLike = "pipeline.yaml", target: Literal["local", "gcp"] = "local", env: str | None = None
+    ) -> None:
         if target not in ("local", "gcp"):
             raise UsageError(f"The target is local or gcp; got {target!r}.")
         self._named, self._absolute, self._kind = Path(spec_path), Path(spec_path).absolute(), target
+        self._environment = env
 
     @property
     def spec_path(self) -> Path:
@@ -72,7 +77,7 @@ class Pipeline:
 
     @property
     def spec(self) -> Spec:
-        return load_spec(self.spec_path)
+        return load_spec(self.spec_path, self._environment)
 
     @property
     def target(self) -> Target:
@@ -118,9 +123,9 @@ class Pipeline:
         format: str | None = None,
         header_row: int | None = None,
     ) -> Checked:
-        """Validate the spec, and preview a file's rows and rejections. This needs no services."""
+        """Validate the spec and its SQL, and run them on a file. This needs no services."""
+        from headrace.api.checking import check
         from headrace.files import ReadOptions
-        from headrace.producer.infer.preview import check
 
         arguments.within("--rows", rows, 0)
         path = None if file is None else os.fspath(file)
@@ -233,14 +238,19 @@ class Pipeline:
         dry_run: bool = False,
         force: bool = False,
         withdraw_replacement: bool = False,
+        max_days: int | None = None,
         runner: RunnerName = "local",
         beam_options: Sequence[str] = (),
         on_day: OnDay | None = None,
+        on_progress: OnProgress = unwatched,
     ) -> list[DayResult]:
         """Rebuild days from the archive. A day whose checks fail is returned as held, and raises nothing."""
         which = arguments.days(date, to, pending, all)
         if withdraw_replacement and dry_run:
             raise UsageError("--withdraw-replacement changes the archive, so it cannot go with --dry-run.")
+        arguments.within("--max-days", max_days, 1)
+        if max_days and not pending:
+            raise UsageError("--max-days goes with --pending.")
 
         from headrace import startup
         from headrace.api import batch
@@ -253,8 +263,9 @@ class Pipeline:
         job, catalog = startup.inspect(spec, target)
         if withdraw_replacement:
             choosing.withdraw_replacements(job, catalog, which)
-        rebuild = choosing.dry_run if dry_run else choosing.replay
-        return batch.results(rebuild(Rebuild(job, chosen_runner, Consent(force)), catalog, which), on_day)
+        work = choosing.dry_run if dry_run else choosing.replay
+        rebuild = Rebuild(job, chosen_runner, Consent(force), on_progress=on_progress)
+        return batch.latest(batch.results(work(rebuild, catalog, which, max_days), on_day))
 
     @_quiet()
     def load(
@@ -276,6 +287,7 @@ class Pipeline:
         runner: RunnerName = "local",
         beam_options: Sequence[str] = (),
         on_day: OnDay | None = None,
+        on_progress: OnProgress = unwatched,
     ) -> list[DayResult]:
         """Put files into the archive, and rebuild the days that they touch.
 
@@ -296,7 +308,16 @@ class Pipeline:
         options = ReadOptions(records, delimiter, encoding, format, header_row)
 
         def start() -> Loader:
-            return batch.loader(*self._open(), chosen_runner, options, day, replace=replace, force=force, run_id=run_id)
+            return batch.loader(
+                *self._open(),
+                chosen_runner,
+                options,
+                day,
+                replace=replace,
+                force=force,
+                run_id=run_id,
+                on_progress=on_progress,
+            )
 
         loader = start()
         if watch:
@@ -307,15 +328,41 @@ class Pipeline:
             raise LoadError("\n".join(loader.problems), days)
         return days
 
+    @overload
+    def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table: ...
+
+    @overload
+    def query(self, sql: str, parameters: Parameters | None = None, *, output: PathLike) -> Exported: ...
+
     @_quiet()
-    def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
-        """Run one GoogleSQL statement. `@name` in it stands for the parameter of that name."""
-        try:
-            result = clients.warehouse(self.target).query(sql, parameters)
-        except QueryError as error:
-            raise QueryError(f"The query failed: {error}") from error
-        names = result.column_names
-        return result.rename_columns([f"{name}_{n}" if name in names[:n] else name for n, name in enumerate(names)])
+    def query(
+        self, sql: str, parameters: Parameters | None = None, *, output: PathLike | None = None
+    ) -> pa.Table | Exported:
+        """Run one GoogleSQL statement. `@name` in it stands for the parameter of that name.
+
+        With `output`, the rows are written to that file as they come, and are never all in memory.
+        """
+        from headrace.api import querying
+
+        return querying.query(self.target, sql, parameters, None if output is None else Path(output))
+
+    @_quiet()
+    def tables(self, name: str | None = None) -> list[Described]:
+        """The tables and views of the pipeline's dataset with their columns, or only the one that is named."""
+        from headrace.api import querying
+
+        return querying.describe(self.target, name)
+
+    @_quiet()
+    def trace(self, date: Day, where: str) -> list[Traced]:
+        """Each archived copy of the day's events that meet the condition, in order of arrival, with its outcome."""
+        from headrace import migration, startup
+        from headrace.replay.trace import trace
+
+        day = arguments.day(date)
+        job, catalog = startup.inspect(*self._open())
+        migration.refuse_changed_identity(job.tables, catalog)
+        return trace(job, day, where)
 
     @_quiet()
     def dead_letters(
@@ -333,7 +380,14 @@ class Pipeline:
                 *(f"{len(letters):,}", remedy),
             )
         return [
-            DeadLetter(each.identity[0], each.reason, None if each.archived_under else each.data) for each in letters
+            DeadLetter(
+                each.identity[0],
+                each.reason,
+                None if each.archived_under else each.data,
+                each.attributes,
+                each.identity[1],
+            )
+            for each in letters
         ]
 
     @_quiet()

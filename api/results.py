@@ -10,18 +10,22 @@ from headrace.errors import UsageError
 
 if TYPE_CHECKING:
     from headrace.consumer.redrive import Redriven as Redriven
+    from headrace.export import Exported as Exported
     from headrace.producer.infer.preview import Checked as Checked
     from headrace.replay.audit.rows import Audit as Audit
     from headrace.replay.status.facts import Status as Status
     from headrace.replay.tidy import Tidied as Tidied
+    from headrace.replay.trace import Traced as Traced
 
 #: These results are defined beside the work that makes them. They are imported on first use, to keep `--help` quick.
 _DEFINED_IN = {
     "Audit": "headrace.replay.audit.rows",
     "Checked": "headrace.producer.infer.preview",
+    "Exported": "headrace.export",
     "Redriven": "headrace.consumer.redrive",
     "Status": "headrace.replay.status.facts",
     "Tidied": "headrace.replay.tidy",
+    "Traced": "headrace.replay.trace",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw this function would accept any misspelt name.
@@ -97,6 +101,18 @@ class DeadLetter:
     reason: str
     #: None if the message was too large for a dead letter and is not in the archive either.
     data: bytes | None
+    #: These are the message's own, not those of its letter.
+    attributes: dict[str, str]
+    publish_time: datetime.datetime
+
+
+@dataclass(frozen=True)
+class Described:
+    """A table or a view."""
+
+    name: str
+    #: The type of each column, in GoogleSQL.
+    columns: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from headrace import logs
-from headrace.cli import batch, consume, dead_letters, deploy, publish, query, services, spec
+from headrace.cli import batch, consume, dead_letters, deploy, publish, query, services, spec, trace
 from headrace.cli.status.command import status as show_status
 from headrace.errors import HeadraceError
 
@@ -29,6 +29,8 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     batch.replay,
     batch.load,
     query.query,
+    query.tables,
+    trace.trace,
     batch.audit,
     show_status,
     batch.tidy,

@@ -15,6 +15,7 @@ from headrace.cli.options import (
     HELD,
     DelimiterOption,
     EncodingOption,
+    EnvOption,
     FormatOption,
     HeaderRowOption,
     JsonOption,
@@ -22,26 +23,17 @@ from headrace.cli.options import (
     RecordsOption,
     SpecOption,
     TargetOption,
+    day_option,
     open_pipeline,
 )
 from headrace.cli.output import note, print_json, say
+from headrace.cli.progress import showing_progress
 from headrace.cli.signals import stop_on_signal
 
 
 class Where(StrEnum):
     local = "local"
     dataflow = "dataflow"
-
-
-def _day(text: str) -> date:
-    try:
-        return date.fromisoformat(text)
-    except ValueError:
-        raise typer.BadParameter(f"expected a real day as YYYY-MM-DD; got {text!r}") from None
-
-
-def _day_option(flag: str, help: str) -> typer.models.OptionInfo:
-    return typer.Option(flag, parser=_day, metavar="YYYY-MM-DD", help=help)
 
 
 ForceOption = Annotated[bool, typer.Option("--force", help="Publish a day even if the spec's checks fail.")]
@@ -57,11 +49,14 @@ def _exit_if_held(days: list[DayResult]) -> None:
 
 
 def replay(
-    first: Annotated[date | None, _day_option("--date", "The day to rebuild, or the first of them.")] = None,
-    last: Annotated[date | None, _day_option("--to", "The last day to rebuild.")] = None,
+    first: Annotated[date | None, day_option("--date", "The day to rebuild, or the first of them.")] = None,
+    last: Annotated[date | None, day_option("--to", "The last day to rebuild.")] = None,
     pending: Annotated[
         bool, typer.Option("--pending", help="Each day whose archive, spec or lookups changed.")
     ] = False,
+    max_days: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="With --pending: rebuild no more than N days.")
+    ] = None,
     every: Annotated[bool, typer.Option("--all", help="Every day; applies a changed key, time or type.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,
     force: ForceOption = False,
@@ -72,22 +67,26 @@ def replay(
     beam_options: BeamOptions = None,
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Rebuild days from the raw archive, and publish each one whose checks pass."""
-    pipeline = open_pipeline(spec_path, kind)
-    days = pipeline.replay(
-        first,
-        last,
-        pending=pending,
-        all=every,
-        dry_run=dry_run,
-        force=force,
-        withdraw_replacement=withdraw,
-        runner=where.value,
-        beam_options=beam_options or (),
-        on_day=runs.day_printer(pipeline, as_json),
-    )
+    pipeline = open_pipeline(spec_path, kind, environment)
+    with showing_progress() as on_progress:
+        days = pipeline.replay(
+            first,
+            last,
+            pending=pending,
+            all=every,
+            dry_run=dry_run,
+            force=force,
+            withdraw_replacement=withdraw,
+            runner=where.value,
+            beam_options=beam_options or (),
+            max_days=max_days,
+            on_progress=on_progress,
+            on_day=runs.day_printer(pipeline, as_json),
+        )
     if as_json:
         runs.print_days_as_json(days)
     if not days:
@@ -97,7 +96,7 @@ def replay(
 
 def load(
     paths: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders or gs:// addresses.")],
-    day: Annotated[date | None, _day_option("--date", "The day the files are for; rows with no time go there.")] = None,
+    day: Annotated[date | None, day_option("--date", "The day the files are for; rows with no time go there.")] = None,
     replace: Annotated[bool, typer.Option("--replace", help="These files replace the day's earlier loads.")] = False,
     watch: Annotated[bool, typer.Option("--watch", help="Keep loading each new, complete file in a folder.")] = False,
     settle_seconds: Annotated[
@@ -114,29 +113,32 @@ def load(
     beam_options: BeamOptions = None,
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Put files into the archive without Pub/Sub, then rebuild the days they touch."""
-    pipeline = open_pipeline(spec_path, kind)
+    pipeline = open_pipeline(spec_path, kind, environment)
     try:
-        days = pipeline.load(
-            paths,
-            date=day,
-            replace=replace,
-            force=force,
-            run_id=run_id,
-            watch=watch,
-            settle_seconds=settle_seconds,
-            stop=stop_on_signal() if watch else None,
-            records=records,
-            delimiter=delimiter,
-            encoding=encoding,
-            format=format,
-            header_row=header_row,
-            runner=where.value,
-            beam_options=beam_options or (),
-            on_day=runs.day_printer(pipeline, as_json),
-        )
+        with showing_progress() as on_progress:
+            days = pipeline.load(
+                paths,
+                date=day,
+                replace=replace,
+                force=force,
+                run_id=run_id,
+                watch=watch,
+                settle_seconds=settle_seconds,
+                stop=stop_on_signal() if watch else None,
+                records=records,
+                delimiter=delimiter,
+                encoding=encoding,
+                format=format,
+                header_row=header_row,
+                runner=where.value,
+                beam_options=beam_options or (),
+                on_progress=on_progress,
+                on_day=runs.day_printer(pipeline, as_json),
+            )
     except LoadError as error:
         if as_json:
             runs.print_days_as_json(error.days)
@@ -148,24 +150,30 @@ def load(
 
 
 def audit(
-    day: Annotated[date, _day_option("--date", "The day to audit.")],
+    day: Annotated[date, day_option("--date", "The day to audit.")],
     where: RunnerOption = Where.local,
     beam_options: BeamOptions = None,
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Compare a day's archive with the view, event by event."""
-    pipeline = open_pipeline(spec_path, kind)
+    pipeline = open_pipeline(spec_path, kind, environment)
     result = pipeline.audit(day, runner=where.value, beam_options=beam_options or ())
     runs.print_audit(pipeline, result, as_json)
     if not result.adds_up:
         raise typer.Exit(HELD)
 
 
-def tidy(spec_path: SpecOption = DEFAULT_SPEC, kind: TargetOption = Kind.local, as_json: JsonOption = False) -> None:
+def tidy(
+    spec_path: SpecOption = DEFAULT_SPEC,
+    kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
+    as_json: JsonOption = False,
+) -> None:
     """Merge small archive objects, and drop old live rows and finished candidates."""
-    done = vars(open_pipeline(spec_path, kind).tidy())
+    done = vars(open_pipeline(spec_path, kind, environment).tidy())
     if as_json:
         print_json(done)
     else:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
 from headrace.cli.output import print_json
 from headrace.cli.signals import drain_on_signal
 
@@ -12,6 +12,7 @@ from headrace.cli.signals import drain_on_signal
 def consume(
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
     until_idle: Annotated[bool, typer.Option("--until-idle", help="Stop once the subscription is empty.")] = False,
     idle_seconds: Annotated[
         float | None,
@@ -29,7 +30,7 @@ def consume(
 ) -> None:
     """Stream messages into the archive and the warehouse. Ctrl-C or SIGTERM drains and stops."""
     stop = drain_on_signal()
-    counts = open_pipeline(spec_path, kind).consume(
+    counts = open_pipeline(spec_path, kind, environment).consume(
         until_idle=until_idle,
         idle_seconds=idle_seconds,
         stop=stop,

@@ -1,13 +1,13 @@
 """`headrace dead-letters`."""
 
 from collections import defaultdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from headrace.api.results import DeadLetter
-from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
-from headrace.cli.output import note, print_json, print_table, say
+from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.output import note, print_json, print_table, say, with_data_as_text
 from headrace.errors import HeadraceError
 
 EXAMPLE_BYTES = 100
@@ -25,26 +25,20 @@ def list_letters(
     limit: Annotated[int, typer.Option("--limit", min=1, metavar="N", help="The most messages to read.")] = 100_000,
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the dead letters, grouped by reason, without consuming them."""
     max_bytes = None if as_json else EXAMPLE_BYTES + 1
-    letters = open_pipeline(spec_path, kind).dead_letters(reason, limit=limit, max_bytes=max_bytes)
+    letters = open_pipeline(spec_path, kind, environment).dead_letters(reason, limit=limit, max_bytes=max_bytes)
     if as_json:
-        print_json([_as_json(letter) for letter in letters])
+        print_json([with_data_as_text(vars(letter)) for letter in letters])
     elif letters:
         print_table(["messages", "reason", "first id", "first message"], _summary(letters))
     else:
         say(f"No dead letter's reason contains {reason!r}." if reason else "No dead letters.")
     if missing := sum(letter.data is None for letter in letters):
         note(f"The bytes of {missing:,} very large messages were not found in the archive.")
-
-
-def _as_json(letter: DeadLetter) -> dict[str, Any]:
-    if letter.data is None:
-        return vars(letter)
-    text = letter.data.decode(errors="replace")
-    return vars(letter) | {"data": text} | ({} if text.encode() == letter.data else {"data_base64": letter.data})
 
 
 def _summary(letters: list[DeadLetter]) -> list[tuple[int, str, str, str]]:
@@ -68,10 +62,11 @@ def redrive(
     reason: ReasonOption = None,
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Send the dead letters to the pipeline again. Safe to interrupt and repeat; none is counted twice."""
-    outcome = open_pipeline(spec_path, kind).redrive(reason)
+    outcome = open_pipeline(spec_path, kind, environment).redrive(reason)
     if as_json:
         print_json(vars(outcome))
     elif outcome.redriven:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace.cli.options import DEFAULT_SPEC, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
 from headrace.cli.output import print_json, say
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def deploy(
     ] = None,
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.gcp,
+    environment: EnvOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")] = False,
     wait_minutes: Annotated[
         float, typer.Option("--wait", metavar="MINUTES", min=0, help="How long a start, update or drain may take.")
@@ -28,7 +29,7 @@ def deploy(
     as_json: JsonOption = False,
 ) -> None:
     """Start the streaming job on Dataflow, or update it in place. A job that cannot be updated is drained first."""
-    pipeline = open_pipeline(spec_path, kind)
+    pipeline = open_pipeline(spec_path, kind, environment)
     result = pipeline.deploy(dry_run=dry_run, wait_minutes=wait_minutes, beam_options=beam_options or ())
     if as_json:
         print_json({key: getattr(result, key) for key in ("name", "action", "dry_run", "job_id", "previous_job_id")})

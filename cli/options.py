@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import date
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -25,6 +26,9 @@ class Kind(StrEnum):
 DEFAULT_SPEC = Path("pipeline.yaml")
 SpecOption = Annotated[Path, typer.Option("--spec", metavar="FILE", help="The pipeline's spec.")]
 TargetOption = Annotated[Kind, typer.Option("--target", help="The local services, or Google Cloud.")]
+EnvOption = Annotated[
+    str | None, typer.Option("--env", metavar="NAME", help="One of the spec's environments; else HEADRACE_ENV.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value; progress goes to standard error.")]
 
 # For the commands that read users' files.
@@ -48,6 +52,17 @@ AttributeOption = Annotated[
 ]
 
 
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"expected a real day as YYYY-MM-DD; got {text!r}") from None
+
+
+def day_option(flag: str, help: str) -> typer.models.OptionInfo:
+    return typer.Option(flag, parser=_day, metavar="YYYY-MM-DD", help=help)
+
+
 def attributes_of(pairs: list[str] | None) -> dict[str, str]:
     attributes: dict[str, str] = {}
     for name, sign, value in (pair.partition("=") for pair in pairs or []):
@@ -57,7 +72,7 @@ def attributes_of(pairs: list[str] | None) -> dict[str, str]:
     return attributes
 
 
-def open_pipeline(spec_path: Path, kind: Kind) -> Pipeline:
+def open_pipeline(spec_path: Path, kind: Kind, environment: str | None) -> Pipeline:
     from headrace.api.pipeline import Pipeline  # `--help` does not wait for this.
 
-    return Pipeline(spec_path, "gcp" if kind == Kind.gcp else "local")
+    return Pipeline(spec_path, "gcp" if kind == Kind.gcp else "local", environment)

@@ -26,6 +26,14 @@ def print_json_list(pieces: Iterable[list[Any]]) -> None:
     print("]", flush=True)
 
 
+def with_data_as_text(message: dict[str, Any]) -> dict[str, Any]:
+    """A message for JSON. Where its `data` is not UTF-8, the exact bytes are given as `data_base64` too."""
+    if (data := message["data"]) is None:
+        return message
+    text = data.decode(errors="replace")
+    return message | {"data": text} | ({} if text.encode() == data else {"data_base64": data})
+
+
 def say(text: str) -> None:
     """Print a result for people."""
     print(harmless(text), flush=True)

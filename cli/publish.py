@@ -27,11 +27,12 @@ def publish(
     header_row: options.HeaderRowOption = None,
     spec_path: options.SpecOption = options.DEFAULT_SPEC,
     kind: options.TargetOption = options.Kind.local,
+    environment: options.EnvOption = None,
     as_json: options.JsonOption = False,
     attribute: options.AttributeOption = None,
 ) -> None:
     """Send the events in files to the pipeline's topic."""
-    pipeline = options.open_pipeline(spec_path, kind)
+    pipeline = options.open_pipeline(spec_path, kind, environment)
     try:
         with _progress_bar() as bar:
             task = bar.add_task("", total=None, events=0)

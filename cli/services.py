@@ -1,12 +1,13 @@
 """`up`, `down`, `env` and `demo`."""
 
+import os
 import shlex
 from contextlib import ExitStack
 from typing import Annotated
 
 import typer
 
-from headrace.cli.options import DEFAULT_SPEC, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.options import DEFAULT_SPEC, EnvOption, Kind, SpecOption, TargetOption, open_pipeline
 from headrace.cli.output import say
 from headrace.cli.signals import stop_on_signal
 from headrace.errors import UsageError
@@ -15,12 +16,13 @@ from headrace.errors import UsageError
 def up(
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
     foreground: Annotated[
         bool, typer.Option("--foreground", help="Run the local services here until stopped.")
     ] = False,
 ) -> None:
     """Start the local services, and create or update the topics and tables."""
-    pipeline = open_pipeline(spec_path, kind)
+    pipeline = open_pipeline(spec_path, kind, environment)
     with ExitStack() as stack:
         if foreground:
             stack.enter_context(pipeline.serving())
@@ -35,20 +37,20 @@ def up(
             pass
 
 
-def down(spec_path: SpecOption = DEFAULT_SPEC, kind: TargetOption = Kind.local) -> None:
+def down(spec_path: SpecOption = DEFAULT_SPEC, kind: TargetOption = Kind.local, environment: EnvOption = None) -> None:
     """Stop the local services. Nothing is deleted."""
     from headrace.target import local_home  # `--help` does not wait for this.
 
     if kind == Kind.gcp:
         say("Nothing to stop here. To stop a Dataflow job, drain it: gcloud dataflow jobs drain JOB_ID")
         return
-    home, stopped = local_home(spec_path.absolute().parent), open_pipeline(spec_path, kind).down()
+    home, stopped = local_home(spec_path.absolute().parent), open_pipeline(spec_path, kind, environment).down()
     say(f"Stopped. The data stays in {home}." if stopped else f"The services in {home} were not running.")
 
 
-def env(spec_path: SpecOption = DEFAULT_SPEC, kind: TargetOption = Kind.local) -> None:
+def env(spec_path: SpecOption = DEFAULT_SPEC, kind: TargetOption = Kind.local, environment: EnvOption = None) -> None:
     """Print export lines that point other Pub/Sub clients here: eval "$(headrace env)"."""
-    for name, value in open_pipeline(spec_path, kind).env().items():
+    for name, value in open_pipeline(spec_path, kind, environment).env().items():
         print(f"export {name}={shlex.quote(value)}")
 
 
@@ -58,4 +60,5 @@ def demo(spec_path: SpecOption = DEFAULT_SPEC, kind: TargetOption = Kind.local) 
 
     if kind == Kind.gcp or spec_path != DEFAULT_SPEC:
         raise UsageError("The demo brings its own spec and runs locally. Leave out --spec and --target.")
+    os.environ.pop("HEADRACE_ENV", None)
     run()

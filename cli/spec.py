@@ -8,9 +8,11 @@ import typer
 from headrace.cli import output
 from headrace.cli.options import (
     DEFAULT_SPEC,
+    HELD,
     AttributeOption,
     DelimiterOption,
     EncodingOption,
+    EnvOption,
     FormatOption,
     HeaderRowOption,
     JsonOption,
@@ -44,9 +46,10 @@ def init(
     header_row: HeaderRowOption = None,
     spec_path: SpecOption = DEFAULT_SPEC,
     target: TargetOption = Kind.local,
+    environment: EnvOption = None,
 ) -> None:
     """Write a spec drafted from a sample file or a schema, and say what was guessed."""
-    made = open_pipeline(spec_path, target).init(
+    made = open_pipeline(spec_path, target, environment).init(
         file,
         schema=schema,
         type=type,
@@ -72,6 +75,7 @@ def check(
     rows: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="How many rows to show: 10, or 1,000 with --json.")
     ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 3 on a rejection or a failed check.")] = False,
     attribute: AttributeOption = None,
     records: RecordsOption = None,
     delimiter: DelimiterOption = None,
@@ -81,10 +85,11 @@ def check(
     as_json: JsonOption = False,
     spec_path: SpecOption = DEFAULT_SPEC,
     target: TargetOption = Kind.local,
+    environment: EnvOption = None,
 ) -> None:
-    """Validate the spec, and preview a file's rows and rejections. Needs no services."""
+    """Validate the spec and its SQL, and run them on a file. Needs no services."""
     shown = (1_000 if as_json else 10) if rows is None else rows
-    pipeline = open_pipeline(spec_path, target)
+    pipeline = open_pipeline(spec_path, target, environment)
     result = pipeline.check(
         file,
         rows=shown,
@@ -103,6 +108,8 @@ def check(
         output.say(f"{spec_path} is valid: {result.name}, {len(result.columns):,} columns.")
     else:
         _print_preview(result, file)
+    if strict and not result.passes:
+        raise typer.Exit(HELD)
 
 
 def _print_preview(result: "Checked", named: str) -> None:
@@ -120,5 +127,7 @@ def _print_preview(result: "Checked", named: str) -> None:
         example = first[group]
         place = f"row {example['row']:,}" + ("" if example["file"] == named else f" of {example['file']}")
         output.say(f"{count:>8,}  {example['reason']}\n{'':10}first in {place}: {example['data'][:300]}")
+    for failed in result.failed_checks:
+        output.say(f"{failed['date'] or 'These rows'} would fail {failed['name']}: {failed['finding']}")
     if result.unnamed_fields:
         output.say(f"Fields that no column names, kept in the archive only: {', '.join(result.unnamed_fields)}")

@@ -3,6 +3,8 @@
 import json
 import logging
 import os
+import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from headrace.display import harmless
@@ -26,12 +28,20 @@ class _Plain(logging.Formatter):
         return harmless(super().format(record))
 
 
+class _ToStandardError(logging.Handler):
+    """It looks the stream up for each line, since a progress bar replaces it for a while to keep lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            print(f"{self.format(record)}\n", end="", file=sys.stderr, flush=True)
+
+
 def structured() -> bool:
     return os.environ.get("HEADRACE_LOG_FORMAT", "").lower() == "json"
 
 
 def configure() -> None:
-    handler = logging.StreamHandler()
+    handler = _ToStandardError()
     handler.setFormatter(_Structured() if structured() else _Plain())
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.getLogger("headrace").setLevel(logging.INFO)

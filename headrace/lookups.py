@@ -1,7 +1,7 @@
 """Reading a spec's lookups, from files or warehouse tables, into tables that the decoder joins on."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,10 +16,16 @@ from headrace.spec import Column, Lookup, Spec
 from headrace.warehouse import Warehouse
 
 
-def read_lookups(spec: Spec, warehouse: Warehouse | None) -> dict[str, pa.Table]:
-    """For each lookup: the bytes to match on, in order, then the columns to take."""
+def read_lookups(spec: Spec, warehouse: Warehouse | None, datasets: Collection[str] = ()) -> dict[str, pa.Table]:
+    """For each lookup: the bytes to match on, in order, then the columns to take.
+
+    `datasets` are the names that the warehouse's own dataset goes by.
+    """
     tables = {}
     for name, lookup in spec.lookups.items():
+        dataset, _, table = (lookup.table or "").rpartition(".")
+        if dataset.lower() in datasets:
+            lookup = lookup.model_copy(update={"table": table})
         try:
             tables[name] = _read(spec, lookup, warehouse)
         except UsageError as error:

@@ -1,19 +1,18 @@
 """Bringing the tables up to a changed spec, or refusing a change that the stored rows cannot be mixed with."""
 
 import logging
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from headrace import identity, ownership, plan, stand_ins
+from headrace import binding, identity, ownership, plan, views
 from headrace.archive import plans
 from headrace.archive.catalog import VERSION, Catalog
-from headrace.errors import QueryError, UsageError
+from headrace.errors import UsageError
 from headrace.job import Job
-from headrace.schema import quoted, sql_type
+from headrace.schema import sql_type
 from headrace.tables import FORMAT_VERSION, Tables
 from headrace.warehouse import Table
 
@@ -35,6 +34,7 @@ def apply(job: Job, catalog: Catalog, always: bool = False) -> Job:
         if catalog.retired:
             _clear_emptied_days(tables)
         tables.warehouse.ensure_view(tables.view, tables.current(tables.visible))
+        views.define(tables, catalog.views)
         if shown and catalog.number:
             _warn_of_new_columns(job, shown.names)
     plans.keep(store, job.fingerprint, job.plan.dumps())
@@ -50,6 +50,7 @@ def described(job: Job, catalog: Catalog) -> Catalog:
         "epoch": job.epoch,
         "identity": identity.identity_of(job.spec),
         "layout": _layout(job.tables),
+        "views": job.spec.view_names,
         "rules": sorted({*job.rules, job.plan.time_rule}),
     }
     if catalog.plan != job.fingerprint:
@@ -59,7 +60,9 @@ def described(job: Job, catalog: Catalog) -> Catalog:
 
 def _layout(tables: Tables) -> str:
     types = [(field.name, sql_type(field)) for field in tables.columns]
-    return identity.short_hash([types, tables.spec.keep.latest, tables.spec.reports])
+    spec = tables.spec
+    defined = [spec.views, spec.current] if spec.view_names else []
+    return identity.short_hash([types, spec.keep.latest, spec.report_queries, *defined])
 
 
 def refuse_changed_identity(tables: Tables, catalog: Catalog) -> None:
@@ -93,7 +96,9 @@ def take_names(job: Job, catalog: Catalog) -> None:
         # Format 1 recorded no owners. Its reports are those of its stored plans, and of the spec last applied.
         made_earlier = own + [name for stored in plans.every(job.archive.store) for name in plan.report_names(stored)]
         made_earlier += job.spec.reports if catalog.layout == _layout(tables) else []
-    ownership.take(tables.warehouse, job.spec.name, [*own, *job.spec.reports], made_earlier)
+    ownership.take(tables.warehouse, job.spec.name, [*own, *job.spec.reports, *job.spec.view_names], made_earlier)
+    for name in (name for name in catalog.views if name.lower() in map(str.lower, job.spec.reports)):
+        tables.warehouse.drop(name)
 
 
 def create(tables: Tables) -> None:
@@ -103,8 +108,9 @@ def create(tables: Tables) -> None:
     _refuse(list(dict.fromkeys(change for table in definitions for change in _type_changes(tables, table, "columns"))))
     for table in definitions:
         warehouse.ensure_table(table)
-    reports = _reports(tables)
+    reports = binding.report_tables(tables)
     _refuse([change for name, table in reports.items() for change in _type_changes(tables, table, f"reports.{name}")])
+    binding.try_views(tables, reports)
     for table in reports.values():
         warehouse.ensure_table(table)
     lock = warehouse.ref(tables.lock)
@@ -124,18 +130,6 @@ def _clear_emptied_days(tables: Tables) -> None:
     )
     for name in map(tables.report, tables.spec.reports):
         tables.warehouse.query(f"DELETE FROM {ref(name)} WHERE event_date IN ({emptied})", {"epoch": tables.epoch})
-
-
-def try_checks(tables: Tables) -> None:
-    """Raises QueryError if the warehouse refuses a check's query, which would hold every day. No rows are read."""
-    warehouse = tables.warehouse
-    readable = stand_ins.for_checked_rows(tables, warehouse.ref(tables.daily), warehouse.ref(tables.rejected))
-    for name, query in tables.spec.checks.sql.items():
-        source = stand_ins.applied(query, readable, tables.datasets)
-        try:
-            warehouse.query(f"SELECT 1 AS found FROM {source} AS _check LIMIT 0", {"run_date": date(2000, 1, 1)})
-        except QueryError as error:
-            raise QueryError(f"checks.sql.{name}: {error}") from error
 
 
 def _warn_of_new_columns(job: Job, shown: list[str]) -> None:
@@ -164,7 +158,7 @@ def _lacks_columns(tables: Tables) -> bool:
         return not {name.lower() for name in table.schema.names} <= {name.lower() for name in existing.names}
 
     return any(lacking("columns", table) for table in tables.definitions()) or any(
-        lacking(f"reports.{name}", table) for name, table in _reports(tables).items()
+        lacking(f"reports.{name}", table) for name, table in binding.report_tables(tables).items()
     )
 
 
@@ -182,25 +176,3 @@ def _type_changes(tables: Tables, table: Table, key: str) -> Iterator[str]:
     for field in table.schema:
         if existing.get(field.name.lower(), sql_type(field)) != sql_type(field):
             yield f"{key}.{field.name} was {existing[field.name.lower()]}, and is now {sql_type(field)}"
-
-
-def _reports(tables: Tables) -> dict[str, Table]:
-    """Each report's table, from the columns that its query gives. A report may read the ones above it."""
-    warehouse = tables.warehouse
-    readable = stand_ins.for_checked_rows(tables, warehouse.ref(tables.daily), warehouse.ref(tables.rejected))
-    found = {}
-    for name, query in tables.spec.reports.items():
-        source = stand_ins.applied(query, readable, tables.datasets)
-        try:
-            given = warehouse.query(f"SELECT * FROM {source} AS _report LIMIT 0", {"run_date": date(2000, 1, 1)}).schema
-        except QueryError as error:
-            raise QueryError(f"reports.{name}: {error}") from error
-        fields = [field for field in given if field.name.lower() != "event_date"]
-        if not all(re.fullmatch(r"(?!f\d+_$)[A-Za-z_]\w*", field.name) for field in fields):
-            raise QueryError(f"reports.{name}: give every column of the query a name of its own, with AS.")
-        found[name] = Table(
-            tables.report(name), pa.schema([*fields, pa.field("event_date", pa.date32())]), "event_date"
-        )
-        columns = "".join(f"{quoted(field.name)}, " for field in fields)
-        readable[name] = f"SELECT {columns}@run_date AS event_date FROM {source} AS _report"
-    return found

@@ -2,13 +2,13 @@
 
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Self
 
 import pyarrow as pa
 
-from headrace import identity, sql
+from headrace import identity, queries
 from headrace.decode import Decoder, corrections
 from headrace.lookups import read_lookups
 from headrace.spec import Spec
@@ -19,23 +19,23 @@ from headrace.warehouse import Warehouse
 
 #: Version 2 adds the schemas and the transform.
 VERSION = 2
-#: These keys change no row.
-_SETTINGS = {"stream", "gcp", "topic"}
+#: A change to these keys makes no day pending, apart from what `_decided_by_views` gives.
+_SETTINGS = {"stream", "gcp", "topic", "views", "current"}
 
 
 class Plan:
     def __init__(self, spec: Spec, lookups: dict[str, pa.Table], files: dict[str, bytes]) -> None:
-        sql.check_queries(spec)
+        queries.refuse_malformed(spec)
         self.spec = spec
         self.decoder = Decoder(spec, lookups, files)
         self.time_rule = identity.time_rule(spec, files)
         self._lookups, self._files = lookups, files
 
     @classmethod
-    def read(cls, spec: Spec, warehouse: Callable[[], Warehouse]) -> Self:
+    def read(cls, spec: Spec, warehouse: Callable[[], Warehouse], datasets: Collection[str] = ()) -> Self:
         """Read the lookups and files as they are now. The warehouse is asked for only if one of them is a table."""
         from_tables = any(lookup.table for lookup in spec.lookups.values())
-        return cls(spec, read_lookups(spec, warehouse() if from_tables else None), read_files(spec))
+        return cls(spec, read_lookups(spec, warehouse() if from_tables else None, datasets), read_files(spec))
 
     def fingerprint(self, epoch: str, local: bool) -> str:
         """A published day that was built under another fingerprint is pending."""
@@ -45,9 +45,8 @@ class Plan:
             corrected += review.corrections(
                 review.of_queries(self.spec, readable_columns(self.spec, self.decoder.columns))
             )
-        return identity.short_hash(
-            [epoch, deciding_keys(self.spec), lookups, *corrected, *identity.file_hashes(self._files)]
-        )
+        others = [*corrected, *identity.file_hashes(self._files), *_decided_by_views(self.spec)]
+        return identity.short_hash([epoch, deciding_keys(self.spec), lookups, *others])
 
     @cached_property
     def settings(self) -> str:
@@ -77,7 +76,14 @@ class Plan:
 
 def deciding_keys(spec: Spec) -> dict[str, object]:
     """The keys that decide a day's rows and reports. Defaults are left out, so a key that a release adds is too."""
-    return spec.model_dump(by_alias=True, exclude_defaults=True, exclude=_SETTINGS)
+    return spec.model_dump(by_alias=True, exclude_defaults=True, exclude={*_SETTINGS, "environments"})
+
+
+def _decided_by_views(spec: Spec) -> list[object]:
+    """`current` has tombstones filtered, and a view is part of each check or report that reads it."""
+    read = queries.views_read(spec, [*spec.report_queries.values(), *spec.checks.sql.values()])
+    definitions: list[object] = [(name, spec.views.get(name, spec.current)) for name in read]
+    return definitions + ["tombstones"] * bool(spec.current)
 
 
 def report_names(content: bytes) -> list[str]:

@@ -12,7 +12,7 @@ from headrace.target import Target
 
 
 def read_plan(spec: Spec, target: Target) -> Plan:
-    return Plan.read(spec, lambda: clients.warehouse(target))
+    return Plan.read(spec, lambda: clients.warehouse(target), target.dataset_names)
 
 
 def inspect(spec: Spec, target: Target) -> tuple[Job, Catalog]:

@@ -43,6 +43,9 @@ RUNS_SCHEMA = pa.schema(
         "format_version": pa.int64(),
         "generation": pa.int64(),  # Of the plan; null in a run of format 1.
         "time_rule": pa.string(),  # Names how the plan read times; null in a run of format 1.
+        "action": pa.string(),  # What the run did: see `replay.runs.Action`. Null in a run of format 1.
+        "rows_version": pa.string(),  # Changes when the day's rows do, and not when only its reports are rebuilt.
+        "looked_back": pa.string(),  # Names the versions of the earlier days that the reports read.
     }
 )
 #: The records that lost to another copy of their event in each day's published run. Those marked `elsewhere` are in
@@ -150,6 +153,18 @@ class Tables:
             f"SELECT {listed(columns)} FROM {source} AS _copy WHERE TRUE\n"
             f"QUALIFY ROW_NUMBER() OVER (PARTITION BY event_date, _key ORDER BY {', '.join(order)}) = 1"
         )
+
+    def latest_changes(self, source: str) -> str:
+        """The SQL of `<name>_current`. `source` has the view's rows, with each one's message id and publish time."""
+        current = self.spec.current
+        assert current is not None
+        order = [f"{quoted(name)} DESC NULLS LAST" for name in current.latest]
+        order += ["_publish_time DESC", "LENGTH(_message_id) DESC", "_message_id DESC"]
+        last = (
+            f"SELECT {listed(self.visible)} FROM {source} AS _change WHERE TRUE\n"
+            f"QUALIFY ROW_NUMBER() OVER (PARTITION BY {listed(current.by)} ORDER BY {', '.join(order)}) = 1"
+        )
+        return f"SELECT * FROM ({last}) AS _last WHERE (\n{current.deleted or 'FALSE'}\n) IS NOT TRUE"
 
     def current(self, columns: Iterable[str], computed: Mapping[str, str] | None = None) -> str:
         """What readers see: first one verdict for each message, and then one row for each event.

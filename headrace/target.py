@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,13 +32,27 @@ class Target:
     kms_key: str | None = None
     #: How long a failing call is retried; backoff.FOREVER in the streaming job.
     patience_seconds: float = PATIENCE_SECONDS
+    #: The spec's environment, if one was chosen.
+    environment: str | None = None
+    #: Locally, the dataset's name on Google Cloud, with and without its project. SQL may use these here too.
+    dataset_aliases: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, spec: Spec, kind: str = "local") -> Target:
         if kind == "local":
             home = local_home(spec.folder)
             topic = f"projects/{LOCAL_PROJECT}/topics/{(spec.topic or spec.name).rpartition('/')[2]}"
-            return cls(spec.name, LOCAL_PROJECT, "main", topic, str(home / "archive" / spec.name), home)
+            dataset = (spec.gcp and spec.gcp.dataset) or spec.name
+            return cls(
+                name=spec.name,
+                project=LOCAL_PROJECT,
+                dataset="main",
+                topic=topic,
+                archive_root=str(home / "archive" / spec.name),
+                home=home,
+                environment=spec.environment,
+                dataset_aliases=(dataset, f"{spec.gcp.project if spec.gcp else LOCAL_PROJECT}.{dataset}"),
+            )
         if kind != "gcp":
             raise UsageError(f"The target is local or gcp; got {kind!r}.")
         gcp = gcp_settings(spec)
@@ -50,6 +65,7 @@ class Target:
             archive_root=f"gs://{gcp.bucket}/archive/{spec.name}",
             location=gcp.location or gcp.region,
             kms_key=gcp.kms_key,
+            environment=spec.environment,
         )
 
     @property
@@ -67,11 +83,13 @@ class Target:
         """The ways in which SQL can name the pipeline's dataset before a table, in lower case."""
         # The local warehouse's file is called `warehouse`, and DuckDB takes that as the project.
         projects = (self.project, "warehouse") if self.is_local else (self.project,)
-        return frozenset(name.lower() for name in (self.dataset, *(f"{each}.{self.dataset}" for each in projects)))
+        names = (self.dataset, *(f"{each}.{self.dataset}" for each in projects), *self.dataset_aliases)
+        return frozenset(name.lower() for name in names)
 
     def command(self, words: str) -> str:
         """A command for this target as a user would type it, for the next step of an error."""
-        return f"headrace {words}" + ("" if self.is_local else " --target gcp")
+        environment = f" --env {shlex.quote(self.environment)}" if self.environment else ""
+        return f"headrace {words}{'' if self.is_local else ' --target gcp'}{environment}"
 
     @property
     def subscription(self) -> str:
@@ -100,5 +118,8 @@ def local_home(spec_folder: Path) -> Path:
 
 def gcp_settings(spec: Spec) -> Gcp:
     if spec.gcp is None:
-        raise UsageError("--target gcp needs a `gcp` section in the spec, with `project`, `region` and `bucket`.")
+        choose = f" Or choose an environment with --env: {', '.join(spec.environments)}." if spec.environments else ""
+        raise UsageError(
+            f"--target gcp needs a `gcp` section in the spec, with `project`, `region` and `bucket`.{choose}"
+        )
     return spec.gcp

@@ -5,7 +5,7 @@ The one exception is an empty local subscription, which follows the spec to anot
 
 import logging
 
-from headrace import clients, migration, startup
+from headrace import binding, clients, startup
 from headrace.errors import UsageError
 from headrace.spec import Spec
 from headrace.target import Target
@@ -34,7 +34,7 @@ def provision(spec: Spec, target: Target) -> None:
     pubsub.ensure_subscription(target.dead_letter_subscription, target.dead_letter_topic)
     job = startup.apply(plan, target, always=True)
     if not target.is_local:
-        migration.try_checks(job.tables)
+        binding.try_checks(job.tables)
 
 
 def _leave_topic(target: Target, former: str) -> None:

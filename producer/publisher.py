@@ -31,8 +31,10 @@ class Publisher:
     `publish` or `flush` raises ServiceError. The events already taken are kept, and the next call tries them again.
     """
 
-    def __init__(self, spec_path: str | os.PathLike[str] = "pipeline.yaml", target: str = "local") -> None:
-        spec = load_spec(spec_path)
+    def __init__(
+        self, spec_path: str | os.PathLike[str] = "pipeline.yaml", target: str = "local", env: str | None = None
+    ) -> None:
+        spec = load_spec(spec_path, env)
         self._target = Target.of(spec, target)
         self._outgoing = Outgoing(spec, self._target)
         self._lock = threading.Lock()

@@ -22,7 +22,7 @@ Which = list[date] | Literal["pending", "all"]
 log = logging.getLogger(__name__)
 
 
-def replay(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
+def replay(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | None = None) -> Iterator[Run]:
     """`rebuild.job` comes from `startup.inspect`, so its plan has not been applied yet."""
     plan, target = rebuild.job.plan, rebuild.job.target
     if which == "all" and catalog.switching_to:
@@ -36,17 +36,17 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
         yield from switch.rebuild_all(rebuild)
         return
     refiling.refile_waiting(job)
-    days = _days(job, which)
+    days, settled = _days(job, which, max_days)
     for day in days:
         job.archive.merge_small_objects(job.archive.sources(day))
     yield from replace(rebuild, job=job).publish(
-        days, spare_today=which == "pending", follow=not isinstance(which, list)
+        days, spare_today=which == "pending", follow=not isinstance(which, list), settled=settled
     )
     if which == "pending":
         tidy.tidy(job)
 
 
-def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
+def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | None = None) -> Iterator[Run]:
     job = rebuild.job
     try:
         migration.require_applied(job.tables, catalog)
@@ -56,7 +56,9 @@ def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which) -> Iterator[Run]:
         yield from switch.preview_all(rebuild, catalog)
         return
     with refiling.previewed(job) as preview:
-        days = which if isinstance(which, list) else sorted({*_days(job, which), *preview.added})
+        days = _days(job, which, max_days)[0]
+        if not (isinstance(which, list) or max_days):
+            days = sorted({*days, *preview.added, *Standing.read(job).pending})
         yield from rebuild.show(days, preview, follow=not isinstance(which, list))
 
 
@@ -77,8 +79,14 @@ def withdraw_replacements(job: Job, catalog: Catalog, which: Which) -> None:
         )
 
 
-def _days(job: Job, which: Which) -> list[date]:
+def _days(job: Job, which: Which, max_days: int | None) -> tuple[list[date], set[date]]:
+    """The days to rebuild, and the others whose reports are redone if they look back on a change."""
     if isinstance(which, list):
-        return which
+        return which, set()
     standing = Standing.read(job)
-    return standing.to_rebuild if which == "pending" else sorted(standing.archived.keys() | standing.published.keys())
+    if which == "all":
+        return sorted(standing.archived.keys() | standing.published.keys()), set()
+    days = standing.to_rebuild(max_days)
+    if left := len(standing.to_rebuild()) - len(days):
+        log.info("--max-days leaves %s more days pending.", f"{left:,}")
+    return days, standing.settled

@@ -1,11 +1,13 @@
 """The record of each rebuild, in `<name>_runs`, and what it says of each day."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
 
 from headrace.archive.sources import Sources
+from headrace.identity import short_hash
 from headrace.job import Job
 from headrace.tables import COUNTS, FORMAT_VERSION, Tables
 
@@ -13,6 +15,9 @@ from headrace.tables import COUNTS, FORMAT_VERSION, Tables
 EMPTY_HOLD = timedelta(days=7)
 #: A run of `replay --force` has a finding of this name: the operator has accepted the day as its archive then stood.
 FORCED = "forced"
+
+#: A `rebuild` makes the day from its archive. `reports` redoes only its checks and reports.
+Action = Literal["rebuild", "reports"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Finding:
     finding: str
     #: Whether --force overrides it.
     forceable: bool = True
+    #: Whether it was overridden when these same rows were published, and so holds nothing now.
+    accepted: bool = False
 
 
 @dataclass
@@ -41,6 +48,10 @@ class Run:
     loads: list[dict[str, str]] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
     checks: list[Finding] = field(default_factory=list)
+    action: Action = "rebuild"
+    #: A name for the day's rows as this run left them, and one for the earlier days' rows that its reports read.
+    rows_version: str = ""
+    looked_back: str | None = None
     status: Literal["published", "held", "planned"] = "planned"
     finished_at: datetime | None = None
     # The rest is for the command's result, and is not stored.
@@ -54,7 +65,7 @@ class Run:
 
     def holds(self, force: bool) -> list[Finding]:
         """The failed checks that keep the day from publishing."""
-        return [check for check in self.failed if not (force and check.forceable)]
+        return [check for check in self.failed if not (check.accepted or (force and check.forceable))]
 
     def insertion(self, tables: Tables) -> tuple[str, dict[str, Any]]:
         """The statement that stores this run, and its parameters."""
@@ -75,9 +86,28 @@ class Run:
             "format_version": FORMAT_VERSION,
             "generation": self.generation,
             "time_rule": self.time_rule,
+            "action": self.action,
+            "rows_version": self.rows_version,
+            "looked_back": self.looked_back,
         }
         names, parameters = ", ".join(values), ", ".join(f"@{name}" for name in values)
         return f"INSERT INTO {tables.warehouse.ref(tables.runs)} ({names}) VALUES ({parameters})", values
+
+
+def rows_version(archive_fingerprint: str, plan: str) -> str:
+    return short_hash([archive_fingerprint, plan])
+
+
+def looked_back(day: date, reach: int, published: Mapping[date, Run]) -> str | None:
+    """Names the rows of the `reach` days before this one, as these runs published them."""
+    earlier = map(date.fromordinal, range(max(1, day.toordinal() - reach), day.toordinal()))
+    versions = [(each, published[each].rows_version) for each in earlier if each in published]
+    return f"{reach}d {short_hash(versions)}" if reach else None
+
+
+def reports_are_behind(run: Run, published: Mapping[date, Run]) -> bool:
+    """Whether a day that the run's reports looked back on has changed since."""
+    return run.looked_back != looked_back(run.day, int((run.looked_back or "0").partition("d")[0]), published)
 
 
 def _read(tables: Tables, rest: str, parameters: dict[str, Any]) -> list[Run]:
@@ -99,6 +129,9 @@ def _read(tables: Tables, rest: str, parameters: dict[str, Any]) -> list[Run]:
             loads=json.loads(row["loads"]),
             counts={name: row[name] for name in COUNTS},
             checks=[Finding(**check) for check in json.loads(row["checks"])],
+            action=row.get("action") or "rebuild",
+            rows_version=row.get("rows_version") or rows_version(row["archive_fingerprint"], row["plan"]),
+            looked_back=row.get("looked_back"),
             status=row["status"],
         )
         for row in rows.to_pylist()
@@ -151,7 +184,7 @@ def is_current(run: Run | None, sources: Sources, job: Job) -> bool:
 
 @dataclass(frozen=True)
 class Standing:
-    """How every day stands. A day is held, else pending if it is stale, else published."""
+    """How every day stands. A day is held, else pending if it is stale or its reports are behind, else published."""
 
     published: dict[date, Run]
     held: dict[date, Run]
@@ -172,6 +205,26 @@ class Standing:
         return cls(runs, holds, archived, changed, stale)
 
     @property
-    def to_rebuild(self) -> list[date]:
-        """The stale days, and the held ones that have messages."""
-        return sorted(self.stale | (self.held.keys() & self.archived.keys()))
+    def pending(self) -> list[date]:
+        behind = {day for day, run in self.published.items() if reports_are_behind(run, self.published)}
+        return sorted((self.stale | behind) - self.held.keys())
+
+    @property
+    def settled(self) -> set[date]:
+        """The published days whose rows need no rebuild."""
+        return self.published.keys() - self.stale - self.held.keys()
+
+    def to_rebuild(self, most: int | None = None) -> list[date]:
+        """The stale days, and the held ones that have messages, in order.
+
+        With a limit, days whose archive has changed since their last run are chosen first, and then the newest. A day
+        that would only be held again comes last, so that it cannot keep the others waiting.
+        """
+
+        def urgency(day: date) -> tuple[bool, bool, date]:
+            last = self.held.get(day) or self.published.get(day)
+            changed = not last or last.archive_fingerprint != self.archived.get(day, Sources()).fingerprint
+            return changed, day not in self.held, day
+
+        days = self.stale | (self.held.keys() & self.archived.keys())
+        return sorted(sorted(days, key=urgency, reverse=True)[:most])

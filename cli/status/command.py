@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from headrace import limits
-from headrace.cli.options import DEFAULT_SPEC, HELD, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.options import (
+    DEFAULT_SPEC,
+    HELD,
+    EnvOption,
+    JsonOption,
+    Kind,
+    SpecOption,
+    TargetOption,
+    open_pipeline,
+)
 from headrace.cli.output import note, print_json
 from headrace.errors import UsageError
 
@@ -20,12 +29,13 @@ def status(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one self-contained page.")] = None,
     spec_path: SpecOption = DEFAULT_SPEC,
     kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show days, runs, freshness, dead letters and fields that no column names. Exits 3 if a day is held."""
     from headrace.cli.status import page, text  # `--help` does not wait for these.
 
-    found = open_pipeline(spec_path, kind).status(days=days)
+    found = open_pipeline(spec_path, kind, environment).status(days=days)
     if html:
         try:
             html.write_text(page.render(found), encoding="utf-8")

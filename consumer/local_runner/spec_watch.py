@@ -34,5 +34,7 @@ class SpecWatch:
         with suppress(OSError, UsageError):
             if self._spec_path and (modified_at := self._spec_path.stat().st_mtime_ns) != self._modified_at:
                 self._modified_at = modified_at
-                return deciding_keys(load_spec(self._spec_path)) != deciding_keys(self._job.spec)
+                return deciding_keys(load_spec(self._spec_path, self._job.target.environment)) != deciding_keys(
+                    self._job.spec
+                )
         return False

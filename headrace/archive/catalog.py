@@ -36,6 +36,8 @@ class Catalog(BaseModel):
     plan: str = ""
     generation: int = 0
     applied_at: datetime | None = None
+    #: The names of the applied spec's views, so that one which leaves the spec can be dropped.
+    views: list[str] = []
     #: Every way of reading the time that this epoch has used.
     rules: list[str] = []
     #: Earlier epochs, into which a consumer that was left running may still have written.

@@ -27,10 +27,10 @@ def collect(target: Target, reason: str | None, limit: int, max_bytes: int | Non
                 complete = False
                 break
             else:
-                # A letter that has its bytes may still point to the archive for attributes, which are not listed.
-                recovered = replace(letter, archived_under=None) if letter.data else with_bytes(target, letter)
-                data, day = recovered.data, recovered.archived_under
-                data = data[:max_bytes]
-                found[letter.identity] = replace(letter, data=data, archived_under=day, attributes={})
-                size += len(data)
+                # A brief listing does not go to the archive for attributes alone.
+                brief = max_bytes is not None and letter.data
+                whole = letter if brief else with_bytes(target, letter)
+                data, day = whole.data[:max_bytes], None if whole.data else whole.archived_under
+                found[letter.identity] = replace(whole, data=data, archived_under=day)
+                size += len(data) + sum(map(len, [*whole.attributes, *whole.attributes.values()]))
     return sorted(found.values(), key=lambda letter: letter.identity[::-1]), complete

@@ -82,6 +82,8 @@ class Decoder:
         #: The spec's columns, then the lookups'.
         self.columns = pa.schema([*fields, *(each for lookup in self._lookups.values() for each in lookup.rows.schema)])
         self.schema = pa.schema([*self.columns, *ADDED_FIELDS])
+        #: The columns of `Decoded.values`.
+        self.values_schema = self.schema
         self._where = Expression("where", spec.where, self.columns) if spec.where else None
         self._rules = {name: Expression(f"rules.{name}", text, self.columns) for name, text in spec.rules.items()}
         self._time_inputs = inputs_of(spec, spec.time) if spec.time else []
@@ -107,7 +109,9 @@ class Decoder:
 
     def records(self, messages: pa.Table) -> Iterator[pa.Table]:
         """What the columns read: the messages themselves, or the tables of records that `opening` describes."""
-        return self._opener.open(messages) if self._opener else iter([messages])
+        if self._opener:
+            return self._opener.open(messages)
+        return iter([opening.with_tombstones(messages) if self._spec.current else messages])
 
     def decode(self, messages: pa.Table, day: date | None = None) -> Decoded:
         """`day` stands in for the arrival day. What a message is given never depends on the others."""
@@ -159,7 +163,9 @@ class Decoder:
             reason = f"decoding failed with {type(error).__name__}"
             log.warning("The message %s is rejected: %s.", message["message_id"][0], reason)
         rejected, placed = np.ones(1, bool), self._place_records(message, day)
-        return Decoded(self.schema.empty_table(), pa.array([reason]), rejected, ~rejected, placed.days, placed.dated)
+        nothing = self.schema.empty_table()
+        values = nothing.take(pa.nulls(1, pa.int64()))
+        return Decoded(nothing, values, pa.array([reason]), rejected, ~rejected, placed.days, placed.dated)
 
     def _decode(self, messages: pa.Table, day: date | None) -> Decoded:
         verdicts, budget = Verdicts(len(messages)), Budget()
@@ -180,9 +186,8 @@ class Decoder:
             verdicts.give(row_bytes(table) > limits.ROW_BYTES, TOO_LARGE)
         accepted = verdicts.codes == 0
         reasons = pa.array(verdicts.reasons, pa.string()).take(verdicts.codes)
-        return Decoded(
-            table if accepted.all() else table.filter(accepted), reasons, ~accepted & ~filtered, filtered, days, dated
-        )
+        rows = table if accepted.all() else table.filter(accepted)
+        return Decoded(rows, table, reasons, ~accepted & ~filtered, filtered, days, dated)
 
     def _keys(self, records: pa.Table, objects: list[bytes], columns: dict[str, pa.Array]) -> pa.Array:
         if self._spec.key:

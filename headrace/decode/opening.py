@@ -33,8 +33,11 @@ from headrace.spec import Spec
 
 NO_RECORDS = "filtered: the message holds no records"
 LEFT_OUT = "filtered by the transform"
+TOMBSTONE = "filtered: an empty message is a tombstone"
 #: These verdicts filter a record. Any other rejects it.
-FILTERS = (NO_RECORDS, LEFT_OUT)
+FILTERS = (NO_RECORDS, LEFT_OUT, TOMBSTONE)
+#: A change feed follows a delete with one of these, which says nothing that the delete did not.
+_TOMBSTONES = (b"", b"null")
 
 GZIP_START, ZSTD_START = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
 #: `load` gives its rows ids of this form, and no broker does. Such a row is JSON whatever the spec's format.
@@ -58,6 +61,7 @@ class _Opened:
 class Opener:
     def __init__(self, spec: Spec, files: Mapping[str, bytes], estimator: Estimator) -> None:
         self._message, self._estimator = spec.message, estimator
+        self._has_tombstones = bool(spec.current)
         self._codec = codec_for(spec, files)
         self._transform = Transform(spec.transform, files) if spec.transform else None
         self._reads_attributes = any(column.attribute or column.meta for column in spec.columns.values())
@@ -110,6 +114,8 @@ class Opener:
         if attributes and messages.PROBLEM_ATTRIBUTE in attributes:
             return [body], b"{}", len(body)  # The file reader could not make an object of it, and screening says why.
         text = self._decompressed(body)
+        if self._has_tombstones and text in _TOMBSTONES:
+            raise Unopenable(TOMBSTONE)
         if self._codec and not _LOADED.fullmatch(message_id):
             [result] = self._codec.to_json([text], [attributes])
             if isinstance(result, str):
@@ -196,6 +202,11 @@ def refusing(records: pa.Table, parents: np.ndarray, reason: str) -> pa.Table:
 
 def _with(table: pa.Table, **columns: pa.Array) -> pa.Table:
     return pa.table({name: columns.get(name, table[name]) for name in table.column_names})
+
+
+def with_tombstones(batch: pa.Table) -> pa.Table:
+    """Messages that need no opening, with the verdict on each that is a tombstone."""
+    return batch.append_column("verdict", pc.if_else(pc.is_in(batch["data"], pa.array(_TOMBSTONES)), TOMBSTONE, None))
 
 
 def give_known(records: pa.Table, verdicts: Verdicts) -> np.ndarray:

@@ -25,6 +25,8 @@ class Decoded:
     """`rows` holds the accepted records, in order. The rest have one entry for every record."""
 
     rows: pa.Table
+    #: What could be read of each record, whether it is accepted or not, with null for the rest.
+    values: pa.Table
     reasons: pa.Array
     rejected: np.ndarray
     filtered: np.ndarray

@@ -5,8 +5,18 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WrapValidator,
+    model_validator,
+)
 
+from headrace import limits
 from headrace.spec import patterns, zones
 
 Type = Literal[
@@ -262,6 +272,36 @@ class Checks(Section):
     sql: dict[Text, Text] = {}
 
 
+def _days_back(value: Any) -> str:
+    found = re.fullmatch(r"(\d{1,9}) *(d|days?)", str(value).strip().lower())
+    if not (found and 0 < int(found[1]) <= limits.DAYS_PER_REPLAY):
+        raise ValueError(f"expected whole days from 1d to {limits.DAYS_PER_REPLAY}d, such as 6d; got {value!r}")
+    return f"{int(found[1])}d"
+
+
+class Report(Section):
+    """A report that reads earlier days too. One that reads only its own day is just its query."""
+
+    sql: Text
+    lookback: Annotated[str, BeforeValidator(_days_back)] | None = None
+
+
+def _report(value: Any, _: Any) -> "str | Report":
+    """Choosing here keeps the names of a union's members out of the errors."""
+    if isinstance(value, str) and value:
+        return value
+    report = Report.model_validate(value)
+    return report if report.lookback else report.sql
+
+
+class Current(Section):
+    """The view `<name>_current`: the last change of each row of a table that the events describe."""
+
+    by: Texts = Field(min_length=1)
+    latest: Texts = Field(min_length=1)
+    deleted: Text | None = None
+
+
 class Stream(Section):
     #: None leaves it to the runner: 1 s in a process of its own, 10 s on Dataflow.
     window: Duration | None = None
@@ -289,6 +329,14 @@ class Gcp(Section):
     options: dict[Text, str | list[str]] = {}
 
 
+class Environment(Section):
+    """What `--env` lays over the spec. Each value is checked as part of the spec that results."""
+
+    gcp: Any = None
+    topic: Any = None
+    stream: Any = None
+
+
 class Spec(Section):
     name: Name
     columns: dict[ColumnName, Column] = Field(min_length=1)
@@ -304,11 +352,34 @@ class Spec(Section):
     where: Text | None = None
     lookups: dict[Name, Lookup] = {}
     checks: Checks = Checks()
-    reports: dict[Name, Text] = {}
+    reports: dict[Name, Annotated[Text | Report, WrapValidator(_report)]] = {}
+    views: dict[Name, Text] = {}
+    current: Current | None = None
     stream: Stream = Stream()
     gcp: Gcp | None = None
+    environments: dict[Text, Annotated[Environment, BeforeValidator(lambda value: value or {})]] = {}
 
     _folder: Path = Path()
+    _environment: str | None = None
+
+    @property
+    def report_queries(self) -> dict[str, str]:
+        return {name: each if isinstance(each, str) else each.sql for name, each in self.reports.items()}
+
+    @property
+    def lookbacks(self) -> dict[str, int]:
+        """How many earlier days each report says that it reads, for those that do."""
+        return {name: int(str(each.lookback)[:-1]) for name, each in self.reports.items() if isinstance(each, Report)}
+
+    @property
+    def view_names(self) -> list[str]:
+        """The views over the pipeline's own view, in an order in which each reads only earlier ones."""
+        return [f"{self.name}_current"] * bool(self.current) + list(self.views)
+
+    @property
+    def environment(self) -> str | None:
+        """The one of `environments` that has been laid over the spec."""
+        return self._environment
 
     @property
     def opens_messages(self) -> bool:

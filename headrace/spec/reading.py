@@ -12,6 +12,7 @@ import yaml
 from headrace import limits
 from headrace.errors import UsageError
 from headrace.spec import model
+from headrace.spec.environments import overlaid
 from headrace.spec.references import mistakes
 
 SPEC_VALUES = 100_000
@@ -36,8 +37,8 @@ class _Loader(yaml.BaseLoader):
         return merged | mapping
 
 
-def load_spec(path: str | os.PathLike[str]) -> model.Spec:
-    """Read a spec file. Raises UsageError, naming each wrong key."""
+def load_spec(path: str | os.PathLike[str], env: str | None = None) -> model.Spec:
+    """Read a spec file, for the environment `env` or else HEADRACE_ENV. Raises UsageError, naming each wrong key."""
     try:
         with open(path, "rb") as file:
             content = file.read(limits.SPEC_BYTES + 1)
@@ -45,10 +46,12 @@ def load_spec(path: str | os.PathLike[str]) -> model.Spec:
         raise UsageError(
             f"Cannot read the spec {path}: {error.strerror}. Name it with --spec, or run `headrace init FILE`."
         ) from error
-    return parse_spec(content, Path(path).absolute().parent, str(path))
+    return parse_spec(content, Path(path).absolute().parent, str(path), env or os.environ.get("HEADRACE_ENV"))
 
 
-def parse_spec(content: str | bytes, folder: Path = Path(), label: str = "the spec") -> model.Spec:
+def parse_spec(
+    content: str | bytes, folder: Path = Path(), label: str = "the spec", env: str | None = None
+) -> model.Spec:
     if len(content) > limits.SPEC_BYTES:
         raise UsageError(f"{label} is over the limit of {limits.SPEC_BYTES:,} bytes. Is --spec naming a data file?")
     try:
@@ -65,6 +68,21 @@ def parse_spec(content: str | bytes, folder: Path = Path(), label: str = "the sp
     if not isinstance(document, dict):
         raise UsageError(f"{label}: expected keys such as `name` and `columns`. `headrace init FILE` writes a spec.")
     _refuse_expansion(document, label)
+    spec = _validated(overlaid(document, {}), label, "")
+    # Every environment is checked, so that a mistake in one shows before it is used.
+    variants = {
+        name: _validated(overlaid(document, dict(overlay)), label, f"environments.{name}.")
+        for name, overlay in spec.environments.items()
+    }
+    if env and env not in variants:
+        choices = f"Choose one of {', '.join(variants)}" if variants else "Add it under `environments`, or name none"
+        raise UsageError(f"{label} has no environment {env!r}, which --env or HEADRACE_ENV names. {choices}.")
+    spec = variants[env] if env else spec
+    spec._folder, spec._environment = folder, env or None
+    return spec
+
+
+def _validated(document: dict[str, Any], label: str, key_prefix: str) -> model.Spec:
     try:
         spec = model.Spec.model_validate(_without_blanks(document))
     except pydantic.ValidationError as error:
@@ -72,8 +90,7 @@ def parse_spec(content: str | bytes, folder: Path = Path(), label: str = "the sp
     else:
         problems = list(mistakes(spec))
     if problems:
-        raise UsageError(f"Mend {label}:\n" + "\n".join(f"  {problem}" for problem in problems[:20]))
-    spec._folder = folder
+        raise UsageError(f"Mend {label}:\n" + "\n".join(f"  {key_prefix}{problem}" for problem in problems[:20]))
     return spec
 
 
@@ -114,6 +131,9 @@ def _section_keys(location: tuple[int | str, ...]) -> Iterator[str]:
         "gcp": model.Gcp,
         "keep": model.Keep,
         "message": model.Message,
+        "current": model.Current,
+        "reports": model.Report,
+        "environments": model.Environment,
     }
     section: type[model.Section] = model.Spec
     if len(location) > 1:

@@ -1,13 +1,16 @@
 """Mistakes between the parts of a spec: a name that points nowhere, or two things with one name."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from headrace import limits
-from headrace.spec.model import TIME_TYPES, Column, Spec
+from headrace.spec.model import TIME_TYPES, Column, Current, Spec
 
 RESERVED_COLUMNS = ("event_date", "_key", "_message_id", "_publish_time", "_arrived_at", "_epoch", "_is_live")
 TABLE_SUFFIXES = ("", "_live", "_daily", "_rejected", "_runs", "_lock")
+#: BigQuery cannot partition a window by a FLOAT64.
+_IDENTIFYING_TYPES = ("STRING", "INT64", "NUMERIC", "BYTES", "BOOL", "TIME", *TIME_TYPES)
 
 
 def mistakes(spec: Spec) -> Iterator[str]:
@@ -44,10 +47,36 @@ def mistakes(spec: Spec) -> Iterator[str]:
     for name, lookup in spec.lookups.items():
         for match in lookup.match:
             yield from _plain_column(spec, f"lookups.{name}.match", match)
-    yield from _repeats("reports", spec.reports)
-    for name in spec.reports:
-        if name.lower() in [spec.name.lower() + suffix for suffix in TABLE_SUFFIXES]:
-            yield f"reports.{name}: the pipeline has a table of this name; choose another"
+    yield from _repeats("reports and views", [*spec.reports, *spec.views])
+    own = [spec.name.lower() + suffix for suffix in TABLE_SUFFIXES + ("_current",) * bool(spec.current)]
+    for section, named in ("reports", spec.reports), ("views", spec.views):
+        for name in (name for name in named if name.lower() in own):
+            yield f"{section}.{name}: the pipeline has a table of this name; choose another"
+    if spec.current:
+        problems = [
+            problem
+            for key, names in (("by", spec.current.by), ("latest", spec.current.latest))
+            for name in names
+            for problem in _plain_column(spec, f"current.{key}", name, _IDENTIFYING_TYPES if key == "by" else ())
+        ]
+        yield from problems or _dropped_changes(spec, spec.current)
+
+
+def _dropped_changes(spec: Spec, current: Current) -> Iterator[str]:
+    """Only one row is kept for each key and day, so `key` and `keep` must not choose against `current`."""
+    by, latest, key = set(current.by), set(current.latest), set(spec.key)
+    needed = ", ".join(dict.fromkeys([*current.by, *current.latest]))
+    if not key:
+        if any(spec.columns[name].meta or spec.columns[name].envelope for name in by | latest):
+            yield f"current: with no `key`, two changes with the same content are one event; set key: [{needed}]"
+        return
+    words = set(re.findall(r"\w+", (current.deleted or "").lower()))
+    # Any other column in the key is taken to be the id of one change.
+    has_own_id = any(name.lower() not in words for name in key - by - latest - {str(spec.time)})
+    ranked_alike = by <= key and latest - key == {spec.keep.latest}
+    if not (has_own_id or latest <= key or ranked_alike):
+        or_keep = f", or key: [{', '.join(current.by)}] and keep: {{latest: {current.latest[0]}}}" * (len(latest) == 1)
+        yield f"current: with this `key` and `keep`, a day's last change could be dropped; set key: [{needed}]{or_keep}"
 
 
 def _walk(path: str, columns: dict[str, Column], depth: int) -> Iterator[tuple[str, Column, int]]:

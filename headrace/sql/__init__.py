@@ -7,7 +7,6 @@ import sqlglot
 from sqlglot import exp
 
 from headrace.errors import QueryError
-from headrace.spec import Spec
 from headrace.sql import parser
 
 
@@ -43,7 +42,7 @@ def subquery(sql: str) -> str:
     return f"(\n{sql[: last.end + 1]}\n)"
 
 
-def table_names(sql: str) -> set[str]:
+def bare_names(sql: str) -> set[str]:
     """The bare table names that a query reads, in lower case."""
     return {table.name.lower() for table in parse(sql).find_all(exp.Table) if not table.db}
 
@@ -51,13 +50,3 @@ def table_names(sql: str) -> set[str]:
 def column_names(sql: str) -> set[str]:
     """Every name that an expression may use as a column, in lower case."""
     return {part.name.lower() for column in parse(sql).find_all(exp.Column) for part in column.parts}
-
-
-def check_queries(spec: Spec) -> None:
-    """Refuse a check or a report that is not a query, naming its key."""
-    for section, queries in (("checks.sql", spec.checks.sql), ("reports", spec.reports)):
-        for name, sql in queries.items():
-            try:
-                subquery(sql)
-            except QueryError as error:
-                raise QueryError(f"{section}.{name}: {error}") from error

@@ -65,10 +65,14 @@ def _of_row(sql: str, columns: pa.Schema, column_type: str | None = None) -> Fin
         return error
 
 
-def of_queries(spec: Spec, tables: Mapping[str, pa.Schema]) -> Review:
-    """Every report and check. `tables` has the columns of the tables that are known without a warehouse."""
-    queries = {f"reports.{name}": sql for name, sql in spec.reports.items()}
+def of_queries(spec: Spec, tables: Mapping[str, pa.Schema], views: bool = False) -> Review:
+    """Every report and check, and perhaps every view.
+
+    `tables` has the columns of the tables that are known without a warehouse.
+    """
+    queries = {f"reports.{name}": sql for name, sql in spec.report_queries.items()}
     queries |= {f"checks.sql.{name}": sql for name, sql in spec.checks.sql.items()}
+    queries |= {f"views.{name}": sql for name, sql in spec.views.items() if views}
     known = {name.lower(): columns for name, columns in tables.items()}
     review: Review = {}
     for key, sql in queries.items():

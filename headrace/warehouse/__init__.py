@@ -1,6 +1,6 @@
 """What Headrace needs of a warehouse. All SQL is GoogleSQL; all schemas are Arrow (see headrace.schema)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,6 +26,9 @@ class Warehouse(Protocol):
 
     def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
         """Run one statement, once. A result's columns have the types of headrace.schema, even with no rows."""
+
+    def stream(self, sql: str, parameters: Parameters | None = None) -> Iterator[pa.Table]:
+        """The result of `query` in pieces, of which only one is held at a time. There is at least one."""
 
     def transact(self, statements: Sequence[str], parameters: Parameters, only_if: str) -> None:
         """Run DML as one transaction, if the SQL condition `only_if` is true inside it; else raise Conflict.

@@ -1,7 +1,7 @@
 """The Warehouse on BigQuery."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
@@ -15,7 +15,7 @@ from headrace.schema import unmarked
 from headrace.target import Target
 from headrace.warehouse import Parameters, Table
 from headrace.warehouse.bigquery_jobs import BIGQUERY, ONCE, Aborted, Jobs, bigquery_client, failure
-from headrace.warehouse.bigquery_types import arrow_schema, arrow_table, query_parameters, schema_fields, with_untyped
+from headrace.warehouse.bigquery_types import arrow_pages, arrow_schema, query_parameters, schema_fields, with_untyped
 
 T = TypeVar("T")
 
@@ -39,12 +39,26 @@ class BigQueryWarehouse:
         return f"`{self._table(table)}`"
 
     def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
+        return pa.concat_tables(self.stream(sql, parameters))
+
+    def stream(self, sql: str, parameters: Parameters | None = None) -> Iterator[pa.Table]:
         config = self._query_config(parameters)
         # A query's result is stored too, so it needs the key. BigQuery refuses a key on a statement with no result.
         if self._key and _SELECT.match(sql):
             config.destination_encryption_configuration = self._key
         job = self._run_sql("run a query", with_untyped(sql, parameters), config)
-        return self._call("read a query's result", lambda: arrow_table(job.result(job_retry=None, **ONCE)))
+        done, pages = 0, None
+
+        def next_page() -> pa.Table | None:
+            """A listing cannot go on after a failure, so another is started at the first row that was not given."""
+            nonlocal pages
+            going, pages = pages or arrow_pages(job.result(job_retry=None, start_index=done or None, **ONCE)), None
+            page, pages = next(going, None), going
+            return page
+
+        while (page := self._call("read a query's result", next_page)) is not None:
+            done += len(page)
+            yield page
 
     def transact(self, statements: Sequence[str], parameters: Parameters, only_if: str) -> None:
         # An error that no handler catches rolls the transaction back.

@@ -1,6 +1,6 @@
 """Between Arrow, as headrace.schema uses it, and BigQuery's schemas, parameters and results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 from google.cloud.bigquery import ArrayQueryParameter, ScalarQueryParameter, SchemaField
@@ -47,11 +47,11 @@ def _arrow_field(field: SchemaField) -> pa.Field:
     )
 
 
-def arrow_table(rows: RowIterator) -> pa.Table:
+def arrow_pages(rows: RowIterator) -> Iterator[pa.Table]:
     schema = arrow_schema(rows.schema)
     if not schema or not rows.total_rows:
-        return schema.empty_table()
-    return pa.concat_tables(pa.table(page.columns, schema.names).cast(schema) for page in rows.to_arrow_iterable())
+        return iter([schema.empty_table()])
+    return (pa.table(page.columns, schema.names).cast(schema) for page in rows.to_arrow_iterable())
 
 
 def with_untyped(sql: str, parameters: Parameters | None) -> str:

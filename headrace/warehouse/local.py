@@ -1,7 +1,8 @@
 """The local warehouse's client: each call runs in the local services, reached over Arrow Flight."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,13 @@ class LocalWarehouse:
     def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
         reads_only = re.match(r"[\s(]*(select|with)\b", sql, re.IGNORECASE) is not None
         return self._call("query", sql, parameters, repeatable=reads_only)
+
+    def stream(self, sql: str, parameters: Parameters | None = None) -> Iterator[pa.Table]:
+        with self._reader("stream", (sql, parameters), repeatable=False) as reader:
+            if reader.schema.metadata:
+                _opened(reader.schema.metadata[b"reply"])
+            yield reader.schema.empty_table()
+            yield from (pa.Table.from_batches([chunk.data]) for chunk in reader)
 
     def transact(self, statements: Sequence[str], parameters: Parameters, only_if: str) -> None:
         self._call("transact", statements, parameters, only_if)
@@ -58,31 +66,36 @@ class LocalWarehouse:
 
     def _call(self, method: str, *arguments: Any, repeatable: bool = True) -> Any:
         def attempt() -> Any:
-            try:
-                endpoints = Endpoints.read(self._home)
-            except ServiceError as error:
-                raise ServiceError(str(error), transient=self._answered) from None
-            ticket = flight.Ticket(endpoints.secret.encode() + b"\n" + wire.dumps([method, arguments]))
-            options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
-            try:
-                with flight.connect(f"grpc://127.0.0.1:{endpoints.sql_port}", generic_options=options) as client:
-                    reply = client.do_get(ticket).read_all()
-            except (flight.FlightError, pa.ArrowException, OSError) as error:
-                raise ServiceError(
-                    f"The local services in {self._home} did not answer. Start them: headrace up",
-                    transient=self._answered and repeatable,
-                ) from error
-            self._answered = True
-            return _opened(reply)
+            with self._reader(method, arguments, repeatable) as reader:
+                reply = reader.read_all()
+            return _opened(reply.schema.metadata[b"reply"]) if reply.schema.metadata else reply
 
         return retry("warehouse call", attempt, self._patience_seconds)
 
+    @contextmanager
+    def _reader(self, method: str, arguments: Sequence[Any], repeatable: bool) -> Iterator[flight.FlightStreamReader]:
+        """A query's rows come as a table. Any other result, and any error, comes in the metadata of an empty table."""
+        try:
+            endpoints = Endpoints.read(self._home)
+        except ServiceError as error:
+            raise ServiceError(str(error), transient=self._answered) from None
+        ticket = flight.Ticket(endpoints.secret.encode() + b"\n" + wire.dumps([method, arguments]))
+        options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+        try:
+            with flight.connect(f"grpc://127.0.0.1:{endpoints.sql_port}", generic_options=options) as client:
+                yield client.do_get(ticket)
+        except (flight.FlightError, pa.ArrowException, OSError) as error:
+            if isinstance(error, flight.FlightServerError) and error.extra_info.startswith(b"{"):
+                _opened(error.extra_info)  # The query failed after its first rows had been sent.
+            raise ServiceError(
+                f"The local services in {self._home} did not answer. Start them: headrace up",
+                transient=self._answered and repeatable,
+            ) from error
+        self._answered = True
 
-def _opened(reply: pa.Table) -> Any:
-    """A query's rows come as a table. Any other result, and any error, comes in the metadata of an empty table."""
-    if not reply.schema.metadata:
-        return reply
-    match wire.loads(reply.schema.metadata[b"reply"]):
+
+def _opened(reply: bytes) -> Any:
+    match wire.loads(reply):
         case {"error": "Conflict", "message": message}:
             raise Conflict(message)
         case {"error": "QueryError", "message": message}:

@@ -2,8 +2,8 @@
 
 import glob
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +19,8 @@ from headrace.sql import duck
 from headrace.sql.duck_types import duckdb_type, quoted, result_schema
 from headrace.sql.statements import translate
 from headrace.warehouse import Parameters, Table
+
+STREAMED_ROWS = 4_096
 
 T = TypeVar("T")
 Cursor = duckdb.DuckDBPyConnection
@@ -51,11 +53,35 @@ class Database:
 
     def query(self, sql: str, parameters: Parameters | None = None) -> pa.Table:
         statement = self._translate(sql, parameters)
-        try:
-            return self._run(lambda cursor: _result(cursor, statement))
-        finally:
+        return self._run(lambda cursor: pa.concat_tables(self._result(cursor, statement)))
+
+    def stream(self, sql: str, parameters: Parameters | None = None) -> Iterator[pa.Table]:
+        statement = self._translate(sql, parameters)
+        with ExitStack() as stack:
+
+            def start(_: Cursor) -> tuple[pa.Table, Iterator[pa.Table]]:
+                rest = self._result(stack.enter_context(self._connection.cursor()), statement, streamed=True)
+                return next(rest), rest
+
+            piece, rest = self._run(start)
+            yield piece
+            with self._as_our_errors():
+                yield from rest
+
+    def _result(self, cursor: Cursor, statement: str, streamed: bool = False) -> Iterator[pa.Table]:
+        result = cursor.sql(statement)
+        if result is None:
             if statement.startswith(("CREATE", "DROP", "ALTER")):
                 self._forget_schema(None)
+            yield pa.table({})
+            return
+        fields = result_schema(result)
+        result = _in_our_types(result, fields)
+        pieces = _batches(result) if streamed else [result.to_arrow_table()]
+        for rows in pieces:
+            yield pa.Table.from_arrays([rows[n].cast(field.type) for n, field in enumerate(fields)], schema=fields)
+        if streamed:  # The result may have had no rows.
+            yield fields.empty_table()
 
     def transact(self, statements: Sequence[str], parameters: Parameters, only_if: str) -> None:
         guard, *changes = (self._translate(text, parameters) for text in (f"SELECT {only_if}", *statements))
@@ -143,17 +169,22 @@ class Database:
             self._schemas = known
 
     def _run(self, work: Callable[[Cursor], T], changes: bool = True) -> T:
-        """Run one statement or one transaction on a cursor of its own, turning DuckDB's errors into ours."""
+        """Run one statement or one transaction on a cursor of its own."""
 
         def attempt() -> T:
             with self._connection.cursor() as cursor:
                 return work(cursor)
 
-        try:
+        with self._as_our_errors():
             result = self._memory.run(attempt)
             if changes:
                 self._memory.checkpoint_if_due()
             return result
+
+    @contextmanager
+    def _as_our_errors(self) -> Iterator[None]:
+        try:
+            yield
         except duckdb.TransactionException as error:
             raise ServiceError(
                 f"The local warehouse could not commit: {duck.explain(error)}", transient=True
@@ -171,17 +202,20 @@ class Database:
         return translate(text, parameters or {}, self.schema)
 
 
-def _result(cursor: Cursor, statement: str) -> pa.Table:
-    result = cursor.sql(statement)
-    if result is None:
-        return pa.table({})
-    fields = result_schema(result)
+def _in_our_types(result: duckdb.DuckDBPyRelation, fields: pa.Schema) -> duckdb.DuckDBPyRelation:
     wanted = [duckdb_type(field) for field in fields]
-    if any(pa.types.is_nested(field.type) for field in fields) or list(map(_named, result.types)) != wanted:
-        casts = (f"CAST({_never_null_array(n + 1, fields[n])} AS {kind})" for n, kind in enumerate(wanted))
-        result = result.project(", ".join(casts))
-    rows = result.to_arrow_table()
-    return pa.Table.from_arrays([rows[index].cast(field.type) for index, field in enumerate(fields)], schema=fields)
+    if list(map(_named, result.types)) == wanted and not any(pa.types.is_nested(field.type) for field in fields):
+        return result
+    return result.project(
+        ", ".join(f"CAST({_never_null_array(n + 1, fields[n])} AS {kind})" for n, kind in enumerate(wanted))
+    )
+
+
+def _batches(result: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from result.to_arrow_reader(STREAMED_ROWS)
+    except OSError as error:  # Arrow's reader hands DuckDB's errors on in this form.
+        raise duckdb.Error(str(error)) from error
 
 
 def _named(kind: object) -> str:

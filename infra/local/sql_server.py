@@ -2,16 +2,19 @@
 
 import hmac
 import logging
-from typing import Any
+from collections.abc import Iterator
+from itertools import chain
 
 import pyarrow as pa
 from pyarrow import flight
 
-from headrace.errors import HeadraceError
+from headrace.errors import HeadraceError, QueryError
 from headrace.infra.local.database import Database
 from headrace.warehouse import Warehouse, wire
 
 log = logging.getLogger(__name__)
+#: A failure may travel in a header, and a client drops one that is too long.
+MESSAGE_CHARACTERS = 1_000
 METHODS = {name for name in vars(Warehouse) if not name.startswith("_")}
 
 
@@ -21,29 +24,38 @@ class SqlServer(flight.FlightServerBase):
         self._secret = secret.encode()
         super().__init__(f"grpc://127.0.0.1:{port}")
 
-    def do_get(self, context: flight.ServerCallContext, ticket: flight.Ticket) -> flight.RecordBatchStream:
+    def do_get(self, context: flight.ServerCallContext, ticket: flight.Ticket) -> flight.FlightDataStream:
         secret, _, call = ticket.ticket.partition(b"\n")
         if not hmac.compare_digest(secret, self._secret):
             raise flight.FlightUnauthenticatedError("The secret is in services.json, in Headrace's folder.")
         method, arguments = wire.loads(call)
         if method not in METHODS:
             raise flight.FlightServerError("No such method.")
-        reply: dict[str, Any]
         try:
             value = getattr(self._database, method)(*arguments)
             if isinstance(value, pa.Table):
                 return flight.RecordBatchStream(value)
-            reply = {"value": value}
-        except HeadraceError as error:
-            reply = {
-                "error": type(error).__name__,
-                "message": str(error),
-                "transient": getattr(error, "transient", False),
-            }
+            if isinstance(value, Iterator):
+                first = next(value)
+                return flight.GeneratorStream(first.schema, _reporting_failure(chain([first], value)))
+            reply = wire.dumps({"value": value})
         except Exception as error:
-            log.exception("%s failed", method)
-            reply = {
-                "error": "QueryError",
-                "message": f"the local warehouse cannot run this ({error}); see services.log.",
-            }
-        return flight.RecordBatchStream(pa.table({}, metadata={"reply": wire.dumps(reply)}))
+            reply = _failure(error)
+        return flight.RecordBatchStream(pa.table({}, metadata={"reply": reply}))
+
+
+def _reporting_failure(pieces: Iterator[pa.Table]) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from (batch for piece in pieces for batch in piece.to_batches())
+    except Exception as error:
+        raise flight.FlightServerError("The query failed.", _failure(error)) from None
+
+
+def _failure(error: Exception) -> bytes:
+    if not isinstance(error, HeadraceError):
+        log.error("A call failed.", exc_info=error)
+        error = QueryError(f"the local warehouse cannot run this ({error}); see services.log.")
+    transient = getattr(error, "transient", False)
+    return wire.dumps(
+        {"error": type(error).__name__, "message": str(error)[:MESSAGE_CHARACTERS], "transient": transient}
+    )

@@ -53,7 +53,7 @@ resource "google_cloud_run_v2_job" "job" {
 
       containers {
         image   = local.image
-        command = concat(["headrace"], each.value, ["--spec", "${local.spec_mount}/${local.spec_folder}pipeline.yaml", "--target", "gcp"])
+        command = concat(["headrace"], each.value, ["--spec", "${local.spec_mount}/${local.spec_folder}pipeline.yaml", "--target", "gcp"], var.environment == null ? [] : ["--env", var.environment])
 
         env {
           name  = "HEADRACE_LOG_FORMAT"

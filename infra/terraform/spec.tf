@@ -2,8 +2,14 @@
 
 locals {
   spec = yamldecode(file(var.spec))
-  gcp  = local.spec.gcp
   name = local.spec.name
+
+  # An environment's keys replace the spec's, unless they are blank. headrace/spec/environments.py does the same.
+  overlay = try(local.spec.environments[var.environment], {})
+  gcp = merge(
+    try({ for key, value in local.spec.gcp : key => value }, {}),
+    try({ for key, value in local.overlay.gcp : key => value if value != null }, {}),
+  )
 
   project  = local.gcp.project
   region   = local.gcp.region
@@ -13,7 +19,7 @@ locals {
   timezone = try(coalesce(local.spec.timezone), "UTC")
   lookups  = try(values(local.spec.lookups), [])
 
-  existing_topic = try(coalesce(local.spec.topic), local.gcp.topic, null)
+  existing_topic = try(coalesce(local.overlay.topic), coalesce(local.spec.topic), local.gcp.topic, null)
   image          = try(local.gcp.image, null)
   kms_key        = try(local.gcp.kms_key, null)
   network        = try(local.gcp.network, null)
@@ -54,6 +60,11 @@ resource "google_project_service" "api" {
   disable_on_destroy = false
 
   lifecycle {
+    precondition {
+      condition     = var.environment == null || try(contains(keys(local.spec.environments), var.environment), false)
+      error_message = "The spec has no environment of that name. Choose one of its `environments`."
+    }
+
     precondition {
       condition     = can(regex("^[A-Za-z][A-Za-z0-9_]{2,}$", local.name)) && !contains(["true", "false"], tostring(local.name))
       error_message = "On Google Cloud the spec's `name` needs three characters or more, and quotes if YAML could read it as yes or no."

@@ -11,10 +11,17 @@ variable "spec" {
 
   validation {
     condition = !fileexists(var.spec) || can([
-      for key in ["project", "region", "bucket"] : lower(yamldecode(file(var.spec)).gcp[key])
+      for key in ["project", "region", "bucket"] :
+      try(lower(yamldecode(file(var.spec)).environments[var.environment].gcp[key]), lower(yamldecode(file(var.spec)).gcp[key]))
     ])
-    error_message = "The spec needs a `gcp` section with `project`, `region` and `bucket`. `headrace check` finds other mistakes."
+    error_message = "The spec needs a `gcp` section with `project`, `region` and `bucket`, or `environment` must name one that has them. `headrace check` finds other mistakes."
   }
+}
+
+variable "environment" {
+  description = "One of the spec's `environments`. Give each a workspace, or a state, of its own."
+  type        = string
+  default     = null
 }
 
 variable "create_bucket" {

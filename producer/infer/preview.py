@@ -2,15 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from headrace import display, files, messages, sql
+from headrace import display, files, messages, queries, sql
 from headrace.decode import Decoded, Decoder, reason_group
 from headrace.decode.screening import screen
 from headrace.errors import QueryError, UsageError
@@ -19,10 +19,9 @@ from headrace.inspection import sample
 from headrace.inspection.epochs import OtherUnits
 from headrace.inspection.first_batch import refuse_ambiguous
 from headrace.lookups import read_lookups
+from headrace.progress import unwatched
 from headrace.spec import Spec
 from headrace.spec.files import read_files
-from headrace.sql import review
-from headrace.stand_ins import readable_columns
 
 UNREPEATABLE = (
     "The transform gave different answers when it was run twice on the same events, so a replay would not agree with "
@@ -48,20 +47,13 @@ class Checked:
     rejections: list[dict[str, Any]] = field(default_factory=list)
     reasons: dict[str, int] = field(default_factory=dict)
     unnamed_fields: list[str] = field(default_factory=list)
+    #: The `date`, `name` and `finding` of each check that would hold a day, and of each report or view that fails.
+    failed_checks: list[dict[str, Any]] = field(default_factory=list)
 
-
-def check(
-    spec: Spec, path: str | None, options: files.ReadOptions, shown: int, attributes: Mapping[str, str]
-) -> Checked:
-    whole, (spec, notes) = spec, offline(spec)
-    decoder = checked_decoder(spec)
-    # The columns that a lookup takes from a table are not known here, and so neither are those of the tables.
-    tables = readable_columns(spec, decoder.columns) if spec.lookups == whole.lookups else {}
-    notes += review.warnings(review.of_rows(spec, decoder.columns) | review.of_queries(spec, tables))
-    if path is None:
-        return Checked(spec.name, decoder.columns.names, notes)
-    result = preview(spec, decoder, files.read_each(files.find([path], options), options), path, shown, attributes)
-    return replace(result, notes=notes + result.notes)
+    @property
+    def passes(self) -> bool:
+        """False if `check --strict` would exit 3."""
+        return not (self.rejected or self.failed_checks)
 
 
 def offline(spec: Spec) -> tuple[Spec, list[str]]:
@@ -89,7 +81,7 @@ def _reads(key: str, condition: str) -> set[str]:
 
 def checked_decoder(spec: Spec) -> Decoder:
     """Raises UsageError for a mistake in the spec's SQL or lookups."""
-    sql.check_queries(spec)
+    queries.refuse_malformed(spec)
     return Decoder(spec, read_lookups(spec, None))
 
 
@@ -100,6 +92,7 @@ def preview(
     named: str,
     shown: int,
     attributes: Mapping[str, str] | None = None,
+    on_decoded: Callable[[Decoded], object] = unwatched,
 ) -> Checked:
     """`named` is the file or folder that the user gave."""
     result, now = Checked(spec.name, decoder.columns.names, []), datetime.now(UTC)
@@ -110,6 +103,7 @@ def preview(
     for path, rows_before, batch in _decodable(spec, decoder, sources):
         sent = _as_messages(batch, result.raw, now, codec, attributes or {})
         decoded = decoder.decode(sent)
+        on_decoded(decoded)
         repeatable = repeatable and (not spec.transform or _same(decoded, decoder.decode(sent)))
         # With no `time`, the day depends on when or how the file is loaded.
         columns = [*decoder.columns.names, *(["event_date"] if spec.time else [])]

@@ -67,7 +67,8 @@ def audit(job: Job, day: date, runner: Runner) -> Audit:
             if not any(found[kind] for kind in KINDS):
                 problems += _view_problems(job, candidate)
     arriving = job.archive.sources(day).fingerprint != before.fingerprint
-    return Audit(date=day, **candidate.counts, **found, problems=problems, still_arriving=arriving)
+    figures: dict[str, Any] = {**found, **candidate.counts}
+    return Audit(date=day, **figures, problems=problems, still_arriving=arriving)
 
 
 @contextmanager

@@ -7,6 +7,7 @@
 """
 
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -52,7 +53,9 @@ class Load:
         return self.reading.load_id
 
 
-def archive_rows(job: Job, delivery: Delivery, run_name: str, replacing: bool) -> Load:
+def archive_rows(
+    job: Job, delivery: Delivery, run_name: str, replacing: bool, on_share: Callable[[float], object]
+) -> Load:
     """Steps 1 to 3. A known load is only read, for its days, unless it is about to replace or correct another."""
     archive = job.archive
     reading = readings.identify(archive, job.spec, delivery)
@@ -70,7 +73,7 @@ def archive_rows(job: Job, delivery: Delivery, run_name: str, replacing: bool) -
     record = None
     try:
         with ThreadPoolExecutor(1) as writer:  # One batch is written while the next is read.
-            for batch in delivery.batches(job.spec):
+            for batch in delivery.batches(job.spec, on_share):
                 record = record or _begin(job, delivery, reading, run_name)
                 times = pa.repeat(pa.scalar(record.loaded_at, messages.TIMESTAMP), len(batch))
                 batch = pa.table([*batch.columns, times], schema=messages.SCHEMA)

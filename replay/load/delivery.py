@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -17,6 +17,7 @@ from headrace.errors import HeadraceError
 from headrace.files.partitions import Partition
 from headrace.identity import short_hash
 from headrace.inspection.first_batch import refuse_ambiguous
+from headrace.progress import unwatched
 from headrace.spec import Spec
 
 
@@ -49,7 +50,7 @@ class Delivery:
         usual = vars(files.ReadOptions())
         return short_hash({name: value for name, value in vars(self.options).items() if value != usual[name]})
 
-    def batches(self, spec: Spec) -> Iterator[pa.Table]:
+    def batches(self, spec: Spec, on_share: Callable[[float], object] = unwatched) -> Iterator[pa.Table]:
         """The columns `data`, `attributes` and `message_id`. An id is a hash of the file and a row number."""
         rows = 0
         with self.copy.open("rb") as stream:
@@ -60,6 +61,7 @@ class Delivery:
                 ids = pc.binary_join_element_wise(self._message_prefix, numbers, ":")
                 yield batch.append_column("message_id", ids)
                 rows += len(batch)
+                on_share(stream.tell() / self.copy.stat().st_size)
 
 
 @contextmanager

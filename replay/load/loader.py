@@ -11,6 +11,7 @@ from headrace import files
 from headrace.archive.catalog import Catalog
 from headrace.decode.decoder import inputs_of
 from headrace.errors import Conflict, UsageError
+from headrace.progress import WorkProgress
 from headrace.replay import refiling, runs
 from headrace.replay.load.archiving import Load, archive_rows
 from headrace.replay.load.delivery import Delivery, receive
@@ -41,10 +42,10 @@ class Loader:
 
     def load(self, found: list[files.DataFile]) -> Iterator[Run]:
         done = []
-        for file in found:
+        for place, file in enumerate(found):
             try:
                 with receive(self.rebuild.job.spec, file, self.options, self.day) as delivery:
-                    done.append(self.archive(delivery))
+                    done.append(self.archive(delivery, place, len(found)))
             except UsageError as error:
                 self.problems.append(f"{error}\nNothing was loaded from {file.path}.")
         if self.problems and (self.replacing or not done):
@@ -52,8 +53,14 @@ class Loader:
             return iter(())
         return self.publish(done)
 
-    def archive(self, delivery: Delivery) -> Load:
-        load = archive_rows(self.rebuild.job, delivery, self.rebuild.name, self.replacing)
+    def archive(self, delivery: Delivery, place: int = 0, count: int = 1) -> Load:
+        """The delivery is the one at this place among `count` files."""
+
+        def report(share: float) -> None:
+            self.rebuild.on_progress(WorkProgress("Archiving", (place + share) / count))
+
+        report(0)
+        load = archive_rows(self.rebuild.job, delivery, self.rebuild.name, self.replacing, report)
         if not load.rows and not self.day:
             raise UsageError(
                 f"{load.path} has no rows. Check that it was delivered whole. If it is a table with one row and no "

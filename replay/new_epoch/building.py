@@ -17,6 +17,7 @@ from headrace.archive.scratch import scratch_folder
 from headrace.archive.sources import Sources
 from headrace.errors import Conflict
 from headrace.job import Job
+from headrace.progress import WorkProgress
 from headrace.replay import refiling, runs
 from headrace.replay.rebuild import checks, losses
 from headrace.replay.rebuild.candidate import absent_from
@@ -73,7 +74,9 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     findings: dict[date, list[Finding]] = defaultdict(list)
     dated: Counter[date] = Counter()
     log.info("Refiling %s archive objects.", f"{len(snapshot.objects):,}")
-    for group in refiling.groups(snapshot.objects):
+    groups = refiling.groups(snapshot.objects)
+    for place, group in enumerate(groups):
+        rebuild.on_progress(WorkProgress("Refiling", place / len(groups)))
         try:
             dated[group[0].day] += refiling.copy(new, group, new.archive)
         except Damaged as damage:

@@ -54,8 +54,9 @@ def rebuild_all(rebuild: Rebuild) -> list[Run]:
     drop_tables(job.target, new.suffix)
     refiling.refile_waiting(job)
     held = {run.day for run in built.runs if run.status == "held"}
-    late = [day for day in Standing.read(job).to_rebuild if day not in held]
-    again = replace(rebuild, job=job, name=f"{rebuild.name}_late").publish(late)
+    standing = Standing.read(job)
+    late = [day for day in standing.to_rebuild() if day not in held]
+    again = replace(rebuild, job=job, name=f"{rebuild.name}_late").publish(late, settled=standing.settled)
     return sorted({run.day: run for run in (*built.runs, *again)}.values(), key=lambda run: run.day)
 
 
@@ -122,7 +123,11 @@ def finish(target: Target, catalog: Catalog) -> Catalog:
     for name in sorted(_tables_with(target, suffix), key=lambda name: name != f"{target.name}_lock{suffix}"):
         clients.warehouse(target).copy(name, name.removesuffix(suffix))
     # With no layout, the next job to start points the view back at the usual names.
-    changes = dict(after) | {"layout": "", "retired": [*catalog.retired, catalog.epoch]}
+    changes = dict(after) | {
+        "layout": "",
+        "views": sorted({*catalog.views, *after.views}),
+        "retired": [*catalog.retired, catalog.epoch],
+    }
     return catalog.change(clients.store(target), **changes)
 
 

@@ -35,9 +35,16 @@ def rejection_reasons(warehouse: Warehouse, source: str) -> dict[str, int]:
 
 @contextmanager
 def build(tables: Tables, day: date, staged: Staged) -> Iterator["Candidate"]:
-    candidate = Candidate(tables, day)
-    try:
+    with as_stored(tables, day, {}) as candidate:
         candidate.fill(staged)
+        yield candidate
+
+
+@contextmanager
+def as_stored(tables: Tables, day: date, counts: dict[str, int]) -> Iterator["Candidate"]:
+    """A candidate whose rows are those that the tables already have for the day."""
+    candidate = Candidate(tables, day, counts)
+    try:
         yield candidate
     finally:
         for name in reversed(candidate.made):
@@ -45,9 +52,10 @@ def build(tables: Tables, day: date, staged: Staged) -> Iterator["Candidate"]:
 
 
 class Candidate:
-    def __init__(self, tables: Tables, day: date) -> None:
+    def __init__(self, tables: Tables, day: date, counts: dict[str, int]) -> None:
         self.tables = tables
         self.day = day
+        self.counts = counts
         self.made: list[str] = []
         self._warehouse = tables.warehouse
         self._prefix = tables.spec.name + SCRATCH + timed_name()
@@ -159,7 +167,7 @@ class Candidate:
     def as_published(self, query: str) -> str:
         """A user's query as a subquery that sees the tables as they would be with this day in them. Needs @run_date."""
         ref, tables = self._warehouse.ref, self.tables
-        merged = {
+        merged = {table: ref(table) for table in (tables.daily, tables.rejected)} | {
             table: f"(SELECT {listed(columns)} FROM {ref(table)} AS _old WHERE event_date != @run_date "
             f"UNION ALL SELECT {listed(columns)} FROM {own} AS _new)"
             for table, (own, columns) in self._replacements.items()
@@ -168,10 +176,10 @@ class Candidate:
         for name in tables.spec.reports:
             if tables.report(name) in merged:
                 readable[name] = f"SELECT * FROM {merged[tables.report(name)]} AS _rows"
-        return stand_ins.applied(query, readable, tables.datasets)
+        return stand_ins.applied(tables, query, readable)
 
     def add_report(self, name: str) -> None:
-        query = self.as_published(self.tables.spec.reports[name])
+        query = self.as_published(self.tables.spec.report_queries[name])
         given = self._warehouse.query(f"SELECT * FROM {query} AS _report LIMIT 0", {"run_date": self.day}).column_names
         columns = [column for column in given if column.lower() != "event_date"]
         selected = "".join(f"{schema.quoted(column)}, " for column in columns)
@@ -179,16 +187,22 @@ class Candidate:
         table = self._saved(f"report{len(self._replacements)}", sql, {"run_date": self.day})
         self._replacements[self.tables.report(name)] = table, [*columns, "event_date"]
 
-    def publish(self, run: Run, previous: Run | None) -> None:
-        """The day's rows, rejections, reports and run record change together, or Conflict is raised."""
+    def replacing_statements(self) -> list[str]:
+        """The DML that puts the candidate in place of the day, which it takes as @event_date."""
         ref = self._warehouse.ref
-        statements = [f"UPDATE {ref(self.tables.runs)} SET is_current = FALSE WHERE {_CURRENT_RUN}"]
-        for table, (own, columns) in self._replacements.items():
-            statements += [
+        return [
+            statement
+            for table, (own, columns) in self._replacements.items()
+            for statement in (
                 f"DELETE FROM {ref(table)} WHERE event_date = @event_date",
                 f"INSERT INTO {ref(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {own} AS _new",
-            ]
-        commit(self.tables, run, previous, statements)
+            )
+        ]
+
+    def publish(self, run: Run, previous: Run | None) -> None:
+        """The day's rows, rejections, reports and run record change together, or Conflict is raised."""
+        retiring = f"UPDATE {self._warehouse.ref(self.tables.runs)} SET is_current = FALSE WHERE {_CURRENT_RUN}"
+        commit(self.tables, run, previous, [retiring, *self.replacing_statements()])
         # While `replay --all` builds, a candidate that was held belongs to the tables that are still in use.
         held = self.tables.held(self.day)
         if not self.tables.suffix and self._warehouse.schema(held) is not None:

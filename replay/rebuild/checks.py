@@ -26,9 +26,9 @@ def rows_lost(rows: int, cause: str) -> Finding:
     return Finding("all_rows_lost", False, f"the day would lose all its {rows:,} rows: {cause}", forceable=False)
 
 
-def run_checks(candidate: Candidate, kept_by_day: Mapping[date, int], loaded: bool) -> Iterator[Finding]:
-    """This builds the reports too, because checks may read them. A report that cannot be built holds the day."""
-    spec, counts = candidate.tables.spec, candidate.counts
+def of_an_empty_day(candidate: Candidate, loaded: bool) -> Iterator[Finding]:
+    """The checks that need no setting, and that only a day with no rows can fail."""
+    counts = candidate.counts
     if not counts["kept"]:
         cause = (
             f"of {counts['raw']:,} messages, {counts['rejected']:,} are rejected and {counts['filtered']:,} filtered"
@@ -39,6 +39,11 @@ def run_checks(candidate: Candidate, kept_by_day: Mapping[date, int], loaded: bo
                 yield rows_lost(rows, cause)
         elif loaded and counts["rejected"]:
             yield Finding("nothing_kept", False, cause)
+
+
+def of_the_spec(candidate: Candidate, kept_by_day: Mapping[date, int]) -> Iterator[Finding]:
+    """This builds the reports too, because checks may read them. A report that cannot be built holds the day."""
+    spec, counts = candidate.tables.spec, candidate.counts
     if spec.checks.max_rejected is not None and counts["raw"]:
         share, most = counts["rejected"] / counts["raw"], spec.checks.max_rejected
         figures = (

@@ -1,18 +1,20 @@
 """Rebuilding days from the archive. Each is built and judged, and then published, held or shown."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import partial
 
 from headrace.archive.sources import Sources
 from headrace.errors import Conflict, HeadraceError
 from headrace.job import Job
+from headrace.progress import OnProgress, WorkProgress, unwatched
 from headrace.replay import runs
 from headrace.replay.rebuild import compare, losses
 from headrace.replay.rebuild.candidate import Candidate, commit
-from headrace.replay.rebuild.judging import DAY_FAULTS, Consent, StagedDay, failure, judged
+from headrace.replay.rebuild.judging import DAY_FAULTS, Consent, StagedDay, failure, judged, judged_again
 from headrace.replay.refiling import InPlace, Preview, bound_for_replaced
 from headrace.replay.runs import Run
 from headrace.replay.stage.runner import Runner
@@ -21,11 +23,29 @@ from headrace.spec import zones
 from headrace.timed_names import timed_name
 
 ATTEMPTS = 20
+#: Roughly how much of a day's rebuild is done once the day is staged.
+STAGING_SHARE = 0.6
 
 #: What becomes of a judged day, given its run, its candidate and its published run.
 Outcome = Callable[[Run, Candidate | None, Run | None], None]
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Course:
+    """One command's way through its days."""
+
+    archive: InPlace | Preview
+    outcome: Outcome
+    #: Whether the days that records move to are rebuilt too. If not, they become pending.
+    follow: bool
+    #: The days that are still to be rebuilt, and the others, whose reports are redone if they look back on a change.
+    waiting: set[date]
+    settled: set[date]
+    ended: set[date] = field(default_factory=set)
+    #: The number of rows of each day that has passed its checks, which later days' volumes are compared with.
+    kept: dict[date, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -35,23 +55,26 @@ class Rebuild:
     consent: Consent = field(default_factory=Consent)
     #: Every day's run id starts with this.
     name: str = field(default_factory=timed_name)
+    on_progress: OnProgress = unwatched
 
-    def publish(self, days: Sequence[date], spare_today: bool = False, follow: bool = False) -> Iterator[Run]:
+    def publish(
+        self, days: Sequence[date], spare_today: bool = False, follow: bool = False, settled: Collection[date] = ()
+    ) -> Iterator[Run]:
         """Publish each day whose checks pass, and hold the others.
 
         With `spare_today`, today stays pending, and is left out, while it fails only on a volume that it has not had
-        the time to reach. With `follow`, the days that records move to are rebuilt too; without, they become pending.
+        the time to reach. `_Course` explains `follow` and `settled`.
         """
-        ended = self._each(days, InPlace(self.job), partial(self._publish_or_hold, spare_today), {}, follow)
-        return (run for run in ended if run.status != "planned")
+        course = _Course(InPlace(self.job), partial(self._publish_or_hold, spare_today), follow, {*days}, {*settled})
+        return (run for run in self._all(course) if run.status != "planned")
 
     def show(self, days: Sequence[date], archive: Preview, follow: bool) -> Iterator[Run]:
         """Work out what publishing would change, and change nothing."""
-        return self._each(days, archive, self._show, {}, follow)
+        return self._all(_Course(archive, self._show, follow, {*days}, set()))
 
     def new_run(self, day: date, sources: Sources, started: datetime) -> Run:
         return Run(
-            run_id=f"{self.name}_{day.isoformat().replace('-', '')}",
+            run_id=self.run_id(day),
             day=day,
             started_at=started,
             plan=self.job.fingerprint,
@@ -59,44 +82,96 @@ class Rebuild:
             time_rule=self.job.plan.time_rule,
             archive_fingerprint=sources.fingerprint,
             objects=len(sources.every_object),
+            rows_version=runs.rows_version(sources.fingerprint, self.job.fingerprint),
         )
 
-    def _each(
-        self,
-        days: Sequence[date],
-        archive: InPlace | Preview,
-        outcome: Outcome,
-        kept_so_far: Mapping[date, int],
-        follow: bool = False,
-        attempt: int = 1,
-    ) -> Iterator[Run]:
-        """The days go in order, since a day's volume is checked against that of the day before."""
+    def run_id(self, day: date) -> str:
+        return f"{self.name}_{day.isoformat().replace('-', '')}"
+
+    def _all(self, course: _Course) -> Iterator[Run]:
+        """The days go in order, since a day's checks and reports may read the days before it."""
+        while course.waiting:
+            self._report(course, 0)
+            yield from self._group(sorted(course.waiting), course)
+        if course.settled and self.job.spec.lookbacks:
+            yield from self._redo_reports(date.max, runs.published(self.job.tables), course)
+
+    def _group(self, days: Sequence[date], course: _Course, attempt: int = 1) -> Iterator[Run]:
+        """Stage the first of these days together, as many as make one job, and end each in turn."""
         # The runs are read before the archive is listed. A rival that publishes in between then causes a Conflict, so
         # no run can overwrite one that saw more of the archive.
         published, held = runs.published(self.job.tables), runs.held(self.job.tables)
-        kept = {**kept_so_far, **{day: run.counts["kept"] for day, run in published.items()}}
-        started = datetime.now(UTC)
-        listed = {day: archive.sources(day) for day in days}
-        with self.runner.staged(self.job, {day: sources.objects for day, sources in listed.items()}) as staged:
+        course.kept = {day: run.counts["kept"] for day, run in published.items()} | course.kept
+        started, listed = datetime.now(UTC), self._listed(days, course.archive)
+        objects = {day: sources.objects for day, sources in listed.items()}
+        with self.runner.staged(self.job, objects, lambda share: self._report(course, share * len(listed))) as staged:
             self._hold_where_moving_would_drop_rows(staged)
             if misfiled := [item for each in staged.values() for item in each.misfiled]:
                 self._refuse_endless_refiling(attempt)
-                gained = archive.refile_misfiled(misfiled)
-                more = sorted({*days, *(gained if follow else ())})
-                yield from self._each(more, archive, outcome, kept, follow, attempt + 1)
+                gained = course.archive.refile_misfiled(misfiled)
+                course.waiting |= gained if course.follow else set()
+                yield from self._group(sorted({*days, *(gained if course.follow else ())}), course, attempt + 1)
                 return
-            for day, sources in listed.items():
-                run = self.new_run(day, sources, started)
+            for place, (day, sources) in enumerate(listed.items(), 1):
+                yield from self._redo_reports(day, published, course)
+                run = self._looking_back(self.new_run(day, sources, started), published, course)
                 known = StagedDay(sources, staged[day], published.get(day), held.get(day))
                 try:
-                    with judged(self.job, run, known, self.consent, kept) as candidate:
-                        outcome(run, candidate, known.published)
+                    with judged(self.job, run, known, self.consent, course.kept) as candidate:
+                        course.outcome(run, candidate, known.published)
                 except Conflict:
                     self._allow_another_attempt(day, attempt)
-                    [run] = self._each([day], archive, outcome, kept, attempt=attempt + 1)
-                if not run.holds(self.consent.force):
-                    kept[day] = run.counts["kept"]
+                    again = list(self._group([day], course, attempt + 1))
+                    published |= {each.day: each for each in again if each.status == "published"}
+                    yield from again
+                    continue
+                self._end(run, published, course)
+                self._report(course, len(listed) - place)
                 yield run
+
+    def _listed(self, days: Sequence[date], archive: InPlace | Preview) -> dict[date, Sources]:
+        listed, size = {}, 0
+        for day in days:
+            listed[day] = archive.sources(day)
+            size += sum(item.size for item in listed[day].objects)
+            if size >= self.runner.group_bytes:
+                break
+        return listed
+
+    def _looking_back(self, run: Run, published: Mapping[date, Run], course: _Course) -> Run:
+        # A day can come up again, if records move to it after its turn.
+        again = f"_{timed_name()}" if run.day in course.ended else ""
+        reach = max(self.job.spec.lookbacks.values(), default=0)
+        return replace(run, run_id=run.run_id + again, looked_back=runs.looked_back(run.day, reach, published))
+
+    def _redo_reports(self, until: date, published: dict[date, Run], course: _Course) -> Iterator[Run]:
+        """Redo the checks and reports of the settled days before `until` that look back on a change."""
+        for day in sorted(day for day in course.settled - course.waiting if day < until):
+            course.settled.discard(day)
+            if runs.reports_are_behind(previous := published[day], published):
+                course.kept = {each: run.counts["kept"] for each, run in published.items()}
+                run = replace(previous, run_id=self.run_id(day), action="reports", status="planned")
+                run = self._looking_back(run, published, course)
+                # A rival that has published the day meanwhile has redone its reports, or left it pending.
+                with suppress(Conflict):
+                    with judged_again(self.job, run, previous, course.kept) as candidate:
+                        course.outcome(run, candidate, previous)
+                    self._end(run, published, course)
+                    yield run
+
+    def _end(self, run: Run, published: dict[date, Run], course: _Course) -> None:
+        course.waiting.discard(run.day)
+        course.settled.discard(run.day)
+        course.ended.add(run.day)
+        if not run.holds(self.consent.force):
+            course.kept[run.day] = run.counts["kept"]
+        if run.status == "published":
+            published[run.day] = run
+
+    def _report(self, course: _Course, staged_days: float) -> None:
+        days = len(course.ended) + len(course.waiting)
+        share = (len(course.ended) + staged_days * STAGING_SHARE) / days
+        self.on_progress(WorkProgress("Rebuilding", min(share, 1), len(course.ended), days))
 
     def _hold_where_moving_would_drop_rows(self, staged: Mapping[date, Staged]) -> None:
         """Such a day keeps all its records where they are, unless the loss has been accepted."""
@@ -134,7 +209,7 @@ class Rebuild:
             if spare_today and self._is_unfinished(run):
                 log.info("%s is not over and its volume is outside the band so far; it stays pending.", run.day)
                 return
-            run.candidate = candidate.keep() if candidate else None
+            run.candidate = candidate.keep() if candidate and run.action == "rebuild" else None
         except DAY_FAULTS as error:
             run.checks.append(failure(error))
         run.status = "held"

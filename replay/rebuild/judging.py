@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from headrace.archive.objects import STREAM, Damaged
@@ -10,7 +10,7 @@ from headrace.archive.sources import Sources
 from headrace.errors import Conflict, HeadraceError, OutOfMemory, QueryError
 from headrace.job import Job
 from headrace.replay.rebuild import checks, losses
-from headrace.replay.rebuild.candidate import Candidate, build
+from headrace.replay.rebuild.candidate import Candidate, as_stored, build
 from headrace.replay.runs import FORCED, Finding, Run
 from headrace.replay.stage.steps import DAMAGED, FAILED, Staged
 
@@ -58,7 +58,7 @@ def judged(
                 candidate = stack.enter_context(build(job.tables, run.day, day.staged))
                 run.counts, run.reasons = candidate.counts, candidate.reasons()
                 loaded = any(item.dated and item.origin != STREAM for item in day.sources.objects)
-                run.checks += checks.run_checks(candidate, kept_by_day, loaded)
+                run.checks += [*checks.of_an_empty_day(candidate, loaded), *checks.of_the_spec(candidate, kept_by_day)]
                 if lost := lost_messages(job, candidate, day.sources, day.published):
                     accept = job.target.command(f"replay --date {run.day} --force")
                     run.checks.append(losses.shrank(lost, accept, consent.covers_losses))
@@ -71,6 +71,19 @@ def judged(
             run.checks.append(losses.replacement(job.target, days, dropped.values(), as_asked, consent.covers_losses))
         if consent.force and consent.covers_losses:
             run.checks.append(Finding(FORCED, True, "run with --force"))
+        yield candidate
+
+
+@contextmanager
+def judged_again(job: Job, run: Run, published: Run, kept_by_day: Mapping[date, int]) -> Iterator[Candidate]:
+    """Redo the checks and reports of a day whose rows stay. What was overridden for these rows stays overridden."""
+    overridden = {check.name for check in published.failed}
+    with as_stored(job.tables, run.day, published.counts) as candidate:
+        try:
+            found = checks.of_the_spec(candidate, kept_by_day)
+            run.checks = [replace(check, accepted=not check.passed and check.name in overridden) for check in found]
+        except DAY_FAULTS as error:
+            run.checks = [failure(error)]
         yield candidate
 
 

@@ -20,6 +20,7 @@ from headrace import schema
 from headrace.archive import filings, objects
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.scratch import Scratch
+from headrace.decode import Decoded
 from headrace.errors import ServiceError
 from headrace.job import Job
 from headrace.replay.runs import Finding
@@ -98,21 +99,27 @@ def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
         if len(rows := decoded.rows if owned.all() else decoded.rows.filter(owned[~away])):
             yield replace(piece, kind="rows", table=rows)
         if (away := away & owned).any():
-            records = decoded.records.filter(away)
-            columns = [
-                pa.repeat(piece.day, len(records)),
-                records["message_id"],
-                records["publish_time"],
-                np.where(decoded.filtered[away], "filtered", "rejected"),
-                decoded.reasons.filter(away),
-                [None if start is None else start.decode(errors="replace") for start in records["preview"].to_pylist()],
-            ]
-            yield replace(piece, kind="turned_away", table=pa.table(columns, schema=REJECTED_SCHEMA))
+            days = pa.repeat(piece.day, len(away))
+            yield replace(piece, kind="turned_away", table=turned_away(decoded, away, days))
         if not owned.all():
             records = decoded.records.filter(~owned)
             columns = [pa.repeat(piece.day, len(records)), records["message_id"], records["publish_time"]]
             columns.append(pa.repeat(True, len(records)))
             yield replace(piece, kind="elsewhere", table=pa.table(columns, schema=DUPLICATES_SCHEMA))
+
+
+def turned_away(decoded: Decoded, chosen: np.ndarray, days: pa.Array) -> pa.Table:
+    """These rejected or filtered records as rows of `_rejected`. `days` has an entry for every record."""
+    records = decoded.records.filter(chosen)
+    columns = [
+        days.filter(chosen),
+        records["message_id"],
+        records["publish_time"],
+        pa.array(np.where(decoded.filtered[chosen], "filtered", "rejected"), pa.string()),
+        decoded.reasons.filter(chosen),
+        [None if start is None else start.decode(errors="replace") for start in records["preview"].to_pylist()],
+    ]
+    return pa.table(columns, schema=REJECTED_SCHEMA)
 
 
 def write(piece: Piece, job: Job, folder: str) -> None:
@@ -148,6 +155,11 @@ def _noting_faults(job: Job, folder: str, name: str) -> Iterator[None]:
         kind = FAILED
         text = f"its messages could not be decoded ({error!r:.300}). Unless memory ran out, please report this bug."
     Scratch(job.archive.store, folder).write(f"{name}.{kind}.txt", text.encode())
+
+
+def share_begun(scratch: Scratch, bundles: Sequence[Bundle]) -> float:
+    """How far the job has come, wherever its workers are: the share of the bundles that have staged something."""
+    return len({name.split(".")[1].partition("-")[0] for name in scratch.names() if name[0].isdigit()}) / len(bundles)
 
 
 def collect(scratch: Scratch, bundles: Sequence[Bundle]) -> dict[date, Staged]:

@@ -116,7 +116,7 @@ def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
     standing = Standing.read(job)
     published, held, archived = standing.published, standing.held, standing.archived
     every = sorted({*archived, *published, *held})
-    pending = sorted(standing.stale - held.keys())
+    pending = standing.pending
     shown = sorted({*every[-most_days:], *held})
     days = _days(tables, shown, published, held, set(pending))
     warnings += [

@@ -1,0 +1,63 @@
+"""`check`: all that can be known of a spec and a file with no services."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+from headrace import files, queries
+from headrace.errors import QueryError
+from headrace.infra.local.database import Database
+from headrace.producer.infer.preview import Checked, checked_decoder, offline, preview
+from headrace.progress import unwatched
+from headrace.replay.rehearsal import Rehearsal, runnable
+from headrace.spec import Checks, Spec
+from headrace.sql import review
+from headrace.stand_ins import readable_columns
+from headrace.tables import Tables
+from headrace.target import Target
+
+
+def check(
+    whole: Spec, path: str | None, options: files.ReadOptions, shown: int, attributes: Mapping[str, str]
+) -> Checked:
+    spec, notes = offline(whole)
+    decoder = checked_decoder(spec)
+    # The columns that a lookup takes from a table are not known here, and so neither are those of the tables.
+    unknown = {column.lower() for lookup in whole.lookups.values() if lookup.table for column in lookup.take}
+    reviewed = review.of_queries(spec, {} if unknown else readable_columns(spec, decoder.columns), views=True)
+    notes += [*review.warnings(review.of_rows(spec, decoder.columns) | reviewed), *_warnings(spec)]
+    untranslatable = [key for key, found in reviewed.items() if isinstance(found, QueryError)]
+    result, rehearsal = Checked(spec.name, decoder.columns.names, []), None
+    with ExitStack() as stack:
+        if spec.reports or spec.view_names or spec.checks != Checks():
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headrace-")))
+            database = stack.enter_context(closing(Database(folder)))
+            tables = Tables(spec, decoder.columns, "check", database, Target.of(spec).dataset_names)
+            without_skipped, skipped = runnable(tables, unknown, untranslatable)
+            rehearsal = Rehearsal(replace(tables, spec=without_skipped), database.append)
+            notes += skipped
+        if path is not None:
+            sources = files.read_each(files.find([path], options), options)
+            result = preview(spec, decoder, sources, path, shown, attributes, rehearsal.add if rehearsal else unwatched)
+            failures = rehearsal.failures() if rehearsal else ()
+            result.failed_checks = [{"date": day, "name": each.name, "finding": each.finding} for day, each in failures]
+    return replace(result, notes=notes + result.notes)
+
+
+def _warnings(spec: Spec) -> Iterator[str]:
+    for name in queries.without_lookback(spec):
+        yield (
+            f"reports.{name} reads other days than @run_date, and would go stale when they change. Say how far back it "
+            f"reads, as in `{name}: {{sql: ..., lookback: 6d}}`."
+        )
+    places = {name: each.gcp for name, each in spec.environments.items() if isinstance(each.gcp, dict)}
+    for (one, first), (other, second) in combinations(places.items(), 2):
+        differs = {key: first.get(key) != second.get(key) for key in ("project", "bucket", "dataset")}
+        if any(differs.values()) and not (differs["project"] and differs["bucket"]):
+            yield (
+                f"The environments {one} and {other} would share a subscription or an archive, and so mix their "
+                "events. Give each a project and a bucket of its own."
+            )

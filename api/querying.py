@@ -1,0 +1,58 @@
+"""`query` and `tables`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from headrace import clients
+from headrace.api.results import Described
+from headrace.errors import QueryError, UsageError
+from headrace.export import Exported, export
+from headrace.schema import sql_type
+from headrace.sql.table_names import with_own_dataset
+from headrace.tables import SCRATCH
+from headrace.target import Target
+from headrace.warehouse import Parameters
+
+
+def query(target: Target, sql: str, parameters: Parameters | None, output: Path | None) -> pa.Table | Exported:
+    warehouse = clients.warehouse(target)
+    with _failing_as_a_query():
+        if target.is_local:
+            sql = with_own_dataset(sql, target.dataset_names, warehouse.ref)
+        if output:
+            return export(map(_with_distinct_names, warehouse.stream(sql, parameters)), output)
+        return _with_distinct_names(warehouse.query(sql, parameters))
+
+
+@contextmanager
+def _failing_as_a_query() -> Iterator[None]:
+    try:
+        yield
+    except QueryError as error:
+        raise QueryError(f"The query failed: {error}") from error
+    except OverflowError as error:
+        raise QueryError("The query failed: a date in its result is outside the years 1 to 9999.") from error
+
+
+def _with_distinct_names(rows: pa.Table) -> pa.Table:
+    names = rows.column_names
+    return rows.rename_columns([f"{name}_{n}" if name in names[:n] else name for n, name in enumerate(names)])
+
+
+def describe(target: Target, wanted: str | None) -> list[Described]:
+    warehouse = clients.warehouse(target)
+    names = [name for name in warehouse.tables() if SCRATCH not in name]
+    chosen = [name for name in names if wanted is None or name.lower() == wanted.rpartition(".")[2].lower()]
+    if wanted is not None and not chosen:
+        raise UsageError(f"There is no table {wanted!r}. To list them: {target.command('tables')}")
+    described = []
+    for name in chosen:
+        try:
+            fields = warehouse.schema(name) or []
+        except QueryError:  # It is a view that no longer runs, or has a type that Headrace cannot read.
+            fields = []
+        described.append(Described(name, {field.name: sql_type(field) for field in fields}))
+    return described
