@@ -97,6 +97,9 @@ class Loader:
             self._tell_a_running_build()
         for load in filled:
             job.archive.loads.finish(load.load_id, load.digest.value)
+        if set_aside:  # A load that counts again was passed over by each refiling while it was set aside.
+            refiling.refile_waiting(job)
+        for load in filled:
             self._warn_if_replaced(load)
         consent = replace(self.rebuild.consent, replacing=set_aside)
         return replace(self.rebuild, consent=consent).publish(sorted(days))

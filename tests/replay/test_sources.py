@@ -290,3 +290,14 @@ def test_a_row_that_moved_and_was_then_replaced_does_not_bar_a_switch(transforme
     p.write_spec(SPEC + "transform: fix.py:fix\ntimezone: Europe/London\n")
     p.call("replay", "--all")
     assert ids(p) == ["s2", "s9"]
+
+
+def test_a_file_that_is_brought_back_has_the_rows_whose_time_the_spec_has_since_learnt_to_read(project):
+    p = project(SPEC)
+    untimed = {"id": "late", "paid_at": "2024-03-02", "amount": 1}
+    p.call("load", p.write("a.jsonl", [*sales(1, 1), untimed]), "--date", DAY)
+    p.call("load", p.write("b.jsonl", sales(1, 1, start=9)), "--date", DAY, "--replace")
+    p.write_spec(SPEC.replace("sold_at: TIMESTAMP", "sold_at: {type: TIMESTAMP, from: [sold_at, paid_at]}"))
+    p.call("load", "a.jsonl", "--date", DAY, "--replace")
+    assert ids(p) == ["late", "s0"]
+    assert p.call("status").value["pending"] == []
