@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+from tests.stateful.spec import DELETING
+
 COUNTS = ("raw", "kept", "duplicates", "rejected", "filtered")
 
 
@@ -53,6 +55,40 @@ def view(pipeline, name, model):
     return shown
 
 
+def further_views(pipeline, name, spec, shown, tables):
+    """`shown` has the rows of the pipeline's own view, which these are made from."""
+    rows = [dict(zip(spec.columns, row, strict=True)) for day in shown.values() for row in day]
+    latest = {row["shop"]: row for row in sorted(rows, key=lambda row: row["serial"])}
+    expected = {
+        f"{name}_large": spec.view and [row for row in rows if row["qty"] > spec.view],
+        f"{name}_current": [row for row in latest.values() if row["qty"] != DELETING] if spec.current else None,
+    }
+    for table, wanted in expected.items():
+        same(f"whether {table} exists", wanted is not None, table in tables)
+        if wanted is not None:
+            # Copies of an event on two days tie, and can differ in the other columns.
+            columns = ["serial", "shop", "qty"]
+            found = [row for day in by_day(pipeline, table, columns).values() for row in day]
+            same_items(table, as_stored(wanted, columns), found)
+
+
+def traced(copies, run, wanted_id):
+    """With an id, only the accepted copies are compared, since the model has no values for the others."""
+    outcomes, winners = [], run.rows
+    for message, verdict in sorted(run.verdicts.items(), key=lambda pair: pair[0].number):
+        outcome = verdict.outcome
+        if verdict.row:
+            outcome = "kept" if any(row is verdict.row for row in winners) else "duplicate"
+        if not wanted_id or (verdict.row and verdict.row["id"] == wanted_id):
+            outcomes.append((_serial(message.data.decode()), outcome, message.load is None))
+    found = [
+        (_serial(each.record or each.data.decode()), each.outcome, each.source == "stream")
+        for each in copies
+        if not wanted_id or each.outcome in ("kept", "duplicate")
+    ]
+    same("the traced copies", outcomes, found)
+
+
 def published_days(pipeline, name, model):
     spec = model.applied
     runs = {date: day.published for date, day in model.days.items() if day.published}
@@ -73,7 +109,7 @@ def published_days(pipeline, name, model):
             ((outcome, _serial(preview) if outcome == "rejected" else 0) for outcome, preview in rejected[date]),
         )
         if spec.report and run.spec.report:
-            same(f"the report on {date}", [(run.spec.figure(run.rows),)], reported[date])
+            same(f"the report on {date}", [(run.spec.figure(run.rows, run.looked_back[1]),)], reported[date])
 
 
 def _serial(text):
@@ -89,8 +125,8 @@ def dead_letters(pipeline, model):
 def status(found, model, shown):
     held = {date for date, day in model.days.items() if day.held}
     same("the held days", sorted(held), found.held)
-    stale, touched = model.pending()
-    between("the pending days", stale - held, found.pending, touched - held)
+    (stale, touched), (behind, may_be_behind) = model.pending(), model.behind()
+    between("the pending days", (stale | behind) - held, found.pending, (touched | may_be_behind) - held)
     same("the days of status", sorted(model.dates() | held), [day.date for day in found.days])
     same("the number of dead letters", len(model.letters), found.dead_letters.count)
     for day in found.days:

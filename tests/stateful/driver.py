@@ -19,7 +19,7 @@ from tests.stateful import comparing, shapes, transforms
 from tests.stateful.comparing import between, same
 from tests.stateful.events import Events, parsed
 from tests.stateful.model import Model
-from tests.stateful.spec import CHOICES, RULE, SHAPES, Spec
+from tests.stateful.spec import CHOICES, ROLLING, RULE, SHAPES, Spec
 
 MIDNIGHT_SECONDS = 10
 
@@ -131,23 +131,41 @@ class Driver:
         self.model.apply()
         self.model.refile()
 
-    def replay(self, which, force=False, withdraw=False):
+    def replay(self, which, force=False, withdraw=False, max_days=None):
         """`which` is a date, "pending" or "all"."""
-        self.note("replays", which, f"{force=} {withdraw=}")
+        self.note("replays", which, f"{force=} {withdraw=} {max_days=}")
         if withdraw:
             self.model.withdraw(which)
         self._prepare()
-        results = self.pipeline.replay(**_flags(which), force=force, withdraw_replacement=withdraw)
-        least, most = _choose(self.model, which, force)
+        model = self.model
+        results = self.pipeline.replay(**_flags(which), force=force, withdraw_replacement=withdraw, max_days=max_days)
         results = {result.date: result for result in results}
-        between("the days that were rebuilt", set(), results, most)
+        redone = self._only_reports(results.values()) if which == "pending" else set()
+        rebuilt = results.keys() - redone
+        least, most = _limit(model, max_days, force, rebuilt) if max_days else _choose(model, which, force)
+        between("the days that were rebuilt", set(), rebuilt, most)
         for date in sorted(least | results.keys()):
-            run = self.model.build(date, self.model.kept())
-            if date in results:
-                self._end(self.model, results[date], run, force)
+            if date in redone:
+                self.note("days that had only their reports redone")
+                assert date in model.behind()[1] - least, f"{date} should not have had only its reports redone"
+                self._end(model, results[date], model.redo_reports(date, model.kept()), force)
+            elif date in results:
+                self._end(model, results[date], model.build(date, model.kept()), force)
             else:
-                unfinished = which == "pending" and date >= self.model.spec.day_of(now())
-                assert unfinished and run.failed == {"volume_band"}, f"{date} was not rebuilt"
+                unfinished = which == "pending" and date >= model.spec.day_of(now())
+                assert unfinished and model.build(date, model.kept()).failed == {"volume_band"}, (
+                    f"{date} was not rebuilt"
+                )
+        if which == "pending":
+            left = {date for date in model.behind()[0] - model.pending()[1] if not model.days[date].held}
+            same("the days whose reports are left behind", set(), left)
+
+    def _only_reports(self, results):
+        """The days among these whose rows were left as they were."""
+        if self.model.spec.report != ROLLING:
+            return set()
+        runs = self.pipeline.query(f"SELECT run_id FROM {self.name}_runs WHERE action = 'reports'")
+        return {result.date for result in results if result.run_id in runs["run_id"].to_pylist()}
 
     def _end(self, model, result, run, force, by_load=False):
         self.note(f"days {result.status}", result.date, result.failed_checks)
@@ -173,7 +191,9 @@ class Driver:
         earlier = self.model.dates()
         model.refile()
         least, most = _choose(model, which, force=False)
-        between("the days of a dry run", least, [result.date for result in results], most | earlier)
+        behind, may_be_behind = model.behind() if which == "pending" else (set(), set())
+        least |= {date for date in behind if not model.days[date].held}
+        between("the days of a dry run", least, [result.date for result in results], most | earlier | may_be_behind)
         kept = model.kept()
         for result in results:
             run, published = model.build(result.date, kept), model.days[result.date].published
@@ -231,11 +251,21 @@ class Driver:
         self.note("days that lost their objects", date)
         self.model.lose(date)
 
-    def audit(self, date):
-        found, model = self.pipeline.audit(date), copy.deepcopy(self.model)
-        self.note("audits that add up" if found.adds_up else "audits that do not add up", found)
+    def _refiled(self, date):
+        """A copy of the model, in which the day has only the records that the present spec puts there."""
+        model = copy.deepcopy(self.model)
         model.refile()
         model.move_misfiled([date], force=True)
+        return model
+
+    def trace(self, date, wanted_id):
+        self.note("traces", date, wanted_id)
+        copies = self.pipeline.trace(date, f"id = '{wanted_id}'" if wanted_id else "TRUE")
+        comparing.traced(copies, self._refiled(date).build(date, {}), wanted_id)
+
+    def audit(self, date):
+        found, model = self.pipeline.audit(date), self._refiled(date)
+        self.note("audits that add up" if found.adds_up else "audits that do not add up", found)
         run, day, columns = model.build(date, {}), model.days[date], model.spec.columns
         same(f"the audit's counts of {date}", run.counts, comparing.counts_of(found))
         agrees = Counter(comparing.as_stored(run.rows, columns)) == Counter(self.shown[date])
@@ -263,6 +293,14 @@ def _choose(model, which, force):
         least = most = model.dates() if which == "all" else {which}
     least = model.move_misfiled(least, follow=isinstance(which, str), force=force)
     return least, most | least
+
+
+def _limit(model, max_days, force, rebuilt):
+    """As `_choose`, for `--max-days`. Where the manual leaves a choice, it takes the one that gives these days."""
+    choices = model.most_urgent(max_days)
+    chosen = min(choices, key=lambda days: len(rebuilt ^ copy.deepcopy(model).move_misfiled(days, True, force)))
+    days = model.move_misfiled(chosen, follow=True, force=force)
+    return days, days
 
 
 class _WhenLogged(logging.Handler):

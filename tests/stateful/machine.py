@@ -17,7 +17,7 @@ from headrace import clients
 from tests.stateful import comparing
 from tests.stateful.driver import Driver, tables
 from tests.stateful.events import DAYS
-from tests.stateful.spec import CHOICES, SHAPES, Spec
+from tests.stateful.spec import CHOICES, ROLLING, SHAPES, Spec
 
 SEEDS = strategies.integers(0, 999_999)
 #: A step waits for this many others before it is taken again.
@@ -38,6 +38,8 @@ class Step:
     weight: int
     #: Whether a driver is ready for the step.
     when: Callable
+    #: Whether the tables are compared after it. If not, any harm that it did shows after a later step.
+    compared: bool
 
     def __set_name__(self, machine, name):
         def ready(machine):
@@ -54,8 +56,8 @@ class Step:
             setattr(machine, run.__name__, precondition(ready)(rule(seed=SEEDS)(run)))
 
 
-def step(weight, when=lambda driver: True):
-    return partial(Step, weight=weight, when=when)
+def step(weight, when=lambda driver: True, compared=True):
+    return partial(Step, weight=weight, when=when, compared=compared)
 
 
 def applied(driver):
@@ -118,10 +120,12 @@ class Operator(RuleBasedStateMachine):
                 driver = ready[-1] if chance.random() < 0.25 else ready[0]
                 self.site.note(None, driver.name)
                 chosen.function(self, driver, chance)
-            driver.compare_tables()
+            if name == "start" or chosen.compared:
+                driver.compare_tables()
 
     def _add_pipeline(self, chance):
         fields = {name: chance.choice(values) for name, values in CHOICES.items() if chance.random() < 0.4}
+        fields |= {"report": ROLLING} if chance.random() < 0.25 else {}
         shape = chance.choice(SHAPE_ODDS)
         # The second pipeline's name starts with that of the first.
         name = self.prefix + "_more" * len(self.drivers)
@@ -143,7 +147,7 @@ class Operator(RuleBasedStateMachine):
         for driver in self.drivers:
             shutil.rmtree(driver.archive)
 
-    @step(8)
+    @step(8, compared=False)
     def publish(self, driver, chance):
         driver.publish(driver.events.lines(chance))
 
@@ -210,6 +214,10 @@ class Operator(RuleBasedStateMachine):
     def replay_many_days(self, driver, chance):
         driver.replay("all" if chance.random() < 0.2 else "pending", force=chance.random() < 0.15)
 
+    @step(2, lambda driver: len(driver.model.pending()[1]) > 1)
+    def replay_the_most_urgent_days(self, driver, chance):
+        driver.replay("pending", max_days=chance.choice([1, 1, 2]))
+
     @step(1, applied)
     def dry_run(self, driver, chance):
         driver.dry_run(chance.choice([*dates(driver), "pending", "all"]))
@@ -223,7 +231,7 @@ class Operator(RuleBasedStateMachine):
         change(driver, chance, changes(driver, new_epoch=False))
         driver.up()
 
-    @step(5)
+    @step(5, compared=False)
     def edit_the_spec(self, driver, chance):
         """Whichever command next writes rows applies it."""
         change(driver, chance, changes(driver, new_epoch=False))
@@ -293,11 +301,20 @@ class Operator(RuleBasedStateMachine):
     def audit(self, driver, chance):
         driver.audit(chance.choice(dates(driver) or DAYS))
 
-    @step(3)
+    @step(2, compared=False)
+    def trace(self, driver, chance):
+        driver.trace(chance.choice(dates(driver) or DAYS), chance.choice([None, None, "a", "ü"]))
+
+    @step(2, compared=False)
+    def read_the_views(self, driver, chance):
+        spec = driver.model.applied
+        comparing.further_views(driver.pipeline, driver.name, spec, driver.shown, tables(driver.pipeline))
+
+    @step(3, compared=False)
     def status(self, driver, chance):
         comparing.status(driver.pipeline.status(), driver.model, driver.shown)
 
-    @step(3)
+    @step(3, compared=False)
     def list_dead_letters(self, driver, chance):
         comparing.dead_letters(driver.pipeline, driver.model)
 

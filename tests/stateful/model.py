@@ -1,11 +1,11 @@
 """What one pipeline should hold after each command, by the manual. Nothing here may import Headrace."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from itertools import count
+from itertools import count, product
 
-from tests.stateful.spec import CHECKS, Message, Sent, Spec
+from tests.stateful.spec import CHECKS, ROLLING, Message, Sent, Spec
 
 #: Only the `--force` of `replay` overrides the first two, and nothing overrides the others.
 LOSSES = {"held_replacement", "archive_shrank"}
@@ -26,6 +26,10 @@ class Run:
     #: The checks that must fail, and those that the manual lets go either way.
     failed: set = field(default_factory=set)
     doubtful: set = field(default_factory=set)
+    #: The failed checks that hold nothing, since `--force` overrode them for these same rows.
+    overridden: set = field(default_factory=set)
+    #: The verdicts and the rows of the day before, as it was published when this day's report was made.
+    looked_back: tuple = (None, ())
 
     @property
     def rows(self):
@@ -46,7 +50,9 @@ class Run:
         return counts | {"rejected": outcomes["rejected"], "filtered": outcomes["filtered"]}
 
     def is_held(self, force, by_load=False):
-        return bool(self.failed & (NEVER_FORCED | (LOSSES if by_load else set())) if force else self.failed)
+        return bool(
+            self.failed & (NEVER_FORCED | (LOSSES if by_load else set())) if force else self.failed - self.overridden
+        )
 
 
 @dataclass
@@ -235,6 +241,7 @@ class Model:
             # A load that the archive has lost is not replaced: only `replay --force` accepts that loss.
             day.request({message.load for message in day.filed | day.left} - {None, load}, {load})
             asked[date] = day.set_aside
+        self.refile()
         return sorted(self.move_misfiled(rebuilt)), asked
 
     def withdraw(self, date):
@@ -253,6 +260,7 @@ class Model:
         """`kept` has each published day's number of rows. `asked` are the loads that this command sets aside."""
         day, spec = self.days[date], self.spec
         run = Run(spec, self.generation, {message: spec.judge(message) for message in day.messages}, day.stored)
+        run.looked_back = self._day_before(date)
         if day.stuck:
             run.verdicts = {}
             run.failed.add("moves_to_replaced_day")
@@ -279,6 +287,25 @@ class Model:
         if not day.dropped <= asked and not self.is_retried(day):
             (run.doubtful if self.looks_retried(day) else run.failed).add("held_replacement")
         return run
+
+    def redo_reports(self, date, kept):
+        published = self.days[date].published
+        failed = set(_failed_checks(published, date, kept))
+        return replace(published, failed=failed, overridden=published.failed, looked_back=self._day_before(date))
+
+    def _day_before(self, date):
+        run = self.days.get(date - timedelta(days=1), Day()).published
+        return (run.verdicts, run.rows) if run else (None, ())
+
+    def behind(self):
+        """The days whose rolling report must be redone, and those where it may, as the day before was rebuilt."""
+        must, may = set(), set()
+        for date, day in self.days.items():
+            if day.published and day.published.spec.report == ROLLING:
+                (verdicts_then, rows_then), (verdicts, rows) = day.published.looked_back, self._day_before(date)
+                may |= {date} if verdicts is not verdicts_then else set()
+                must |= {date} if _unordered(rows) != _unordered(rows_then) else set()
+        return must, may
 
     @staticmethod
     def looks_retried(day):
@@ -316,6 +343,18 @@ class Model:
         stale = set(filter(self.is_stale, self.dates()))
         return stale, stale | {date for date in self.dates() if self.days[date].touched}
 
+    def most_urgent(self, limit):
+        """Each set of days that `--max-days` may choose. Copies alone may or may not count as a changed archive."""
+        stale, touched = self.pending()
+        urgencies = []
+        for date in sorted(touched | {date for date, day in self.days.items() if day.held and day.stored}):
+            day = self.days[date]
+            last = day.held or day.published
+            changed = not last or (not day.stuck and last.verdicts.keys() != day.messages)
+            ways = [True] if changed else [True, False] if day.touched or day.lost else [False]
+            urgencies.append([(way, not day.held, date) if way or day.held or date in stale else () for way in ways])
+        return [{each[-1] for each in sorted(way, reverse=True)[:limit] if each} for way in product(*urgencies)]
+
     def in_new_epoch(self):
         """The model after a switch of epoch, before any day is built."""
         new = Model(self.spec)
@@ -345,6 +384,10 @@ class Model:
         if day.visible and all(self.days[other].may_stay_held for other in going_to):
             doubtful |= NEVER_FORCED
         return failed, doubtful
+
+
+def _unordered(rows):
+    return Counter(tuple(row.items()) for row in rows)
 
 
 def _numbered(records, arrival, **origin):

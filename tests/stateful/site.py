@@ -2,13 +2,16 @@
 
 import tempfile
 import time
+import traceback
 from collections import Counter
 from contextlib import contextmanager, nullcontext, suppress
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from random import Random
+from unittest import mock
 
 import hypothesis
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import run_state_machine_as_test
 
 from headrace import Pipeline
@@ -23,7 +26,7 @@ EXAMPLES_PER_ROUND = 4
 
 
 class _Stop(BaseException):
-    """Ends the run. Hypothesis lets it through, where it would run a failed example again."""
+    """Ends a round of examples. Hypothesis lets it through, where it would run a failed example again."""
 
 
 class Site:
@@ -31,7 +34,9 @@ class Site:
         self.folder, self._seed, self._report = folder, seed, report
         #: How often each step ran, the CPU seconds that it took, and how often each outcome was reached.
         self.steps, self.seconds, self.outcomes = Counter(), Counter(), Counter()
-        self._examples, self._limit, self._failure = 0, None, None
+        #: The exception of each step that failed, with a note of the steps that led to it.
+        self.findings = []
+        self._examples, self._limit = 0, None
         for edition, towns in TOWNS.items():
             lines = ["shop,town", *map(",".join, towns.items())]
             (folder / f"towns{edition}.csv").write_text("\n".join(lines) + "\n")
@@ -48,7 +53,7 @@ class Site:
                 yield cls(folder, seed, report)
 
     def explore(self, steps):
-        """Let Hypothesis choose this many steps. A failure is raised with a note of the steps that led to it."""
+        """Let Hypothesis choose this many steps. After a finding, it goes on with new pipelines."""
         self._limit = self.steps.total() + steps
         settings = hypothesis.settings(
             max_examples=EXAMPLES_PER_ROUND,
@@ -59,11 +64,13 @@ class Site:
             database=None,
             derandomize=False,
         )
-        with suppress(_Stop):
-            for number in count():
+        # Hypothesis would also draw the numbers that it finds in the source of every imported module. A seed would then
+        # give other steps after any edit, and beside other tests.
+        with mock.patch.object(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None):
+            for number in takewhile(lambda _: self.steps.total() < self._limit, count()):
                 seeded = hypothesis.seed(f"{self._seed} {number}")(lambda: Operator(self))
-                run_state_machine_as_test(seeded, settings=settings)
-        self._raise_failure()
+                with suppress(_Stop):
+                    run_state_machine_as_test(seeded, settings=settings)
 
     def repeat(self, steps):
         """Take the steps of one example again. Each is `name:seed`, as a failure prints them."""
@@ -72,12 +79,6 @@ class Site:
             for name, seed in (step.split(":") for step in steps):
                 machine.take(name, int(seed))
         machine.teardown()
-        self._raise_failure()
-
-    def _raise_failure(self):
-        failure, self._failure = self._failure, None
-        if failure:
-            raise failure
 
     def begin_example(self):
         """Returns a name that no earlier example has used."""
@@ -101,7 +102,8 @@ class Site:
         except Exception as error:
             error.add_note("\n".join(["", *self._log, ""]))
             error.add_note(f"To repeat it: python -m tests.stateful.soak --repeat {' '.join(self._taken)}")
-            self._failure = error
+            self.findings.append(error)
+            self._report(f"Finding {len(self.findings)}:\n{''.join(traceback.format_exception(error))}")
             raise _Stop from None
         finally:
             self.steps[name] += 1

@@ -38,6 +38,10 @@ def main():
             site.repeat(options.repeat) if options.repeat else site.explore(options.steps)
         finally:
             summarise(site)
+    for number, finding in enumerate(site.findings, 1):
+        print(f"\nFinding {number}: {finding!r:.300}\n{finding.__notes__[-1]}")
+    if site.findings:
+        sys.exit(1)
     print(f"\nThe pipelines agreed with the model at every step, for {(time.monotonic() - started) / 60:.1f} minutes.")
 
 

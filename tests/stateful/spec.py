@@ -1,6 +1,6 @@
 """The specs that the machine chooses among, and what each makes of one message. Nothing here may import Headrace."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
 from typing import NamedTuple
@@ -12,6 +12,10 @@ from tests.stateful import transforms
 TOWNS = {1: {"north": "Leeds", "south": "Hove"}, 2: {"north": "York", "south": "Hove", "west": "Bath"}}
 RULE = "the quantity is not negative"
 CHECKS = {"max_rejected": 0.4, "volume_band": 0.75, "nothing_huge": 100}
+#: The report that counts the rows of its day and of the day before.
+ROLLING = "two days"
+#: In `current`, a row with this quantity deletes its shop.
+DELETING = 500
 
 #: Each shape of message, and the spec's `message` for it. A pipeline keeps the shape that it starts with.
 SHAPES = {
@@ -33,7 +37,9 @@ CHOICES = {
     "towns": [None, 1, 2],
     "unknown_shops": ["keep", "reject"],
     "check": [None, *CHECKS],
-    "report": [None, "COUNT(*)", "MAX(qty)"],
+    "report": [None, "COUNT(*)", "MAX(qty)", ROLLING],
+    "view": [None, 2, 5],
+    "current": [False, True],
     "keep_latest": [False, True],
     "key": [("id",), ("id", "shop"), ()],
     "timed": [True, False],
@@ -96,6 +102,9 @@ class Spec:
     unknown_shops: str = "keep"
     check: str | None = None
     report: str | None = None
+    #: The view `<name>_large` has the rows with a quantity above this.
+    view: int | None = None
+    current: bool = False
     keep_latest: bool = True
     key: tuple = ("id",)
     timed: bool = True
@@ -125,6 +134,10 @@ class Spec:
         if self.check == "nothing_huge":
             # This names the dataset too, and must see the candidate all the same.
             checks = {"sql": {self.check: f"SELECT qty {today.replace(name, f'main.{name}')} AND qty > 100"}}
+        report = f"SELECT {self.report} AS figure {today}"
+        if self.report == ROLLING:
+            both = today.replace("= @run_date", "BETWEEN DATE_SUB(@run_date, INTERVAL 1 DAY) AND @run_date")
+            report = {"sql": f"SELECT COUNT(*) AS figure {both}", "lookback": "1d"}
         lookup = {"file": f"towns{self.towns}.csv", "match": {"shop": "shop"}, "take": {"town": "town"}}
         optional = {
             "message": SHAPES[self.shape],
@@ -137,14 +150,17 @@ class Spec:
             "rules": self.rule and {RULE: "qty >= 0"},
             "lookups": self.towns and {"towns": lookup | {"missing": self.unknown_shops}},
             "checks": self.check and checks,
-            "reports": self.report and {f"{name}_totals": f"SELECT {self.report} AS figure {today}"},
+            "reports": self.report and {f"{name}_totals": report},
+            "views": self.view and {f"{name}_large": f"SELECT * FROM {name} WHERE qty > {self.view}"},
+            "current": self.current and {"by": "shop", "latest": "serial", "deleted": f"qty = {DELETING}"},
         }
         always = {"name": name, "timezone": self.zone, "columns": columns, "stream": {"window": "10ms"}}
         return always | {key: value for key, value in optional.items() if value}
 
     def same_as(self, other):
-        """Two specs can differ in a field that neither uses."""
-        return (self.document("any"), self.transform) == (other.document("any"), other.transform)
+        """Two specs can differ in a field that neither uses, and a view decides nothing about a day."""
+        ours, theirs = ((replace(spec, view=None).document("any"), spec.transform) for spec in (self, other))
+        return ours == theirs
 
     @property
     def columns(self):
@@ -231,6 +247,8 @@ class Spec:
             rows.setdefault(verdict.key, verdict.row)
         return list(rows.values())
 
-    def figure(self, rows):
+    def figure(self, rows, the_day_before):
         """What the report says of a day's rows."""
+        if self.report == ROLLING:
+            return len(rows) + len(the_day_before)
         return len(rows) if self.report == "COUNT(*)" else max((row["qty"] for row in rows), default=None)

@@ -15,4 +15,6 @@ def site():
 
 def test_commands_in_any_order_agree_with_the_model(site):
     site.explore(steps=70)
+    if site.findings:
+        raise site.findings[0]
     assert len(site.steps) > 10
