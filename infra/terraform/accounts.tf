@@ -22,7 +22,6 @@ locals {
   project_grants = concat(
     [{ job = "consume", role = "dataflow.worker" }],
     [for job in local.batch_jobs : { job = job, role = "bigquery.jobUser" }],
-    var.replay_on_dataflow ? [{ job = "replay", role = "dataflow.developer" }] : [],
     var.load_on_arrival ? [for role in ["eventarc.eventReceiver", "workflows.invoker", "logging.logWriter"] : { job = "arrival", role = role }] : [],
   )
 
@@ -109,6 +108,17 @@ resource "google_storage_bucket_iam_member" "read" {
   depends_on = [google_service_account.job, google_storage_bucket.bucket]
 }
 
+# A BigQuery load job needs storage.buckets.get on the bucket of its files, and no role on objects has that.
+resource "google_storage_bucket_iam_member" "describe" {
+  for_each = local.batch_jobs
+
+  bucket = local.bucket
+  role   = "roles/storage.legacyBucketReader"
+  member = local.members[each.key]
+
+  depends_on = [google_service_account.job, google_storage_bucket.bucket]
+}
+
 resource "google_storage_bucket_iam_member" "write" {
   for_each = { for grant in local.archive_grants : "${grant.job} ${grant.prefix}" => grant }
 
@@ -160,6 +170,32 @@ resource "google_bigquery_table_iam_member" "lookup" {
   table_id   = each.value.table[2]
   role       = "roles/bigquery.dataViewer"
   member     = local.members[each.value.job]
+
+  depends_on = [google_service_account.job]
+}
+
+# The predefined role, dataflow.developer, can also start Cloud Build builds, which run as another account.
+resource "google_project_iam_custom_role" "launch" {
+  count = var.replay_on_dataflow ? 1 : 0
+
+  project = local.project
+  role_id = "${local.role_id}_launch"
+  title   = "Headrace ${local.slug}: run Dataflow jobs"
+  permissions = [
+    "compute.machineTypes.get", "compute.projects.get", "compute.regions.list", "compute.zones.list",
+    "dataflow.jobs.cancel", "dataflow.jobs.create", "dataflow.jobs.get", "dataflow.jobs.list",
+    "dataflow.messages.list", "dataflow.metrics.get", "resourcemanager.projects.get",
+  ]
+
+  depends_on = [google_project_service.api]
+}
+
+resource "google_project_iam_member" "replay_launches" {
+  count = var.replay_on_dataflow ? 1 : 0
+
+  project = local.project
+  role    = "projects/${local.project}/roles/${google_project_iam_custom_role.launch[0].role_id}"
+  member  = local.members.replay
 
   depends_on = [google_service_account.job]
 }

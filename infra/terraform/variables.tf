@@ -83,6 +83,17 @@ variable "airflow_account" {
   default     = null
 }
 
+variable "erasers" {
+  description = "Who may run `headrace erase`, as IAM members, such as [\"group:privacy@example.com\"]."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = alltrue([for member in var.erasers : can(regex("^(user|group|serviceAccount|principal|principalSet):.", member))])
+    error_message = "Each must start with user:, group:, serviceAccount:, principal: or principalSet:."
+  }
+}
+
 variable "job_size" {
   description = "The size of each Cloud Run job. Its temporary files count as memory."
   type = object({

@@ -16,11 +16,12 @@ NAMES = json.loads((MODULE / "tests" / "names.json").read_text())
 WORKFLOW = yaml.safe_load((MODULE / "arrival.yaml").read_text())
 
 
-@pytest.mark.parametrize("spec_file", NAMES)
-def test_the_names_that_terraform_is_held_to_are_the_commands(spec_file):
-    spec = load_spec(MODULE / "tests" / "specs" / spec_file)
+@pytest.mark.parametrize("case", NAMES)
+def test_the_names_that_terraform_is_held_to_are_the_commands(case):
+    spec_file, _, environment = case.partition(" ")
+    spec = load_spec(MODULE / "tests" / "specs" / spec_file, environment or None)
     ours = Target.of(spec, "gcp")
-    expected = dict(NAMES[spec_file])
+    expected = dict(NAMES[case])
     assert expected.pop("stream_job") == stream_job_name(spec)
     assert expected == {key: getattr(ours, key) for key in expected}
 
