@@ -1,15 +1,18 @@
-# `make test-infra`: Terraform, Compose and the Airflow DAG, checked with no cloud account and no Docker engine.
+# `make test-infra`: Terraform, Compose, the Airflow DAG, the arrival workflow and the bucket's contract on a second
+# server, checked with no cloud account and no Docker engine.
 
 PYTHON ?= python3
 
 INFRA_TOOLS := $(CURDIR)/.venv-tools
-INFRA_PACKAGES := terraform=1.15.5 terraform-provider-google=7.33.0 docker-compose=5.5.1
+INFRA_PACKAGES := terraform=1.15.5 terraform-provider-google=7.33.0 docker-compose=5.5.1 go-nocgo=1.26
+FAKE_GCS_VERSION := v1.56.1
+FAKE_GCS := .venv-fake-gcs/$(FAKE_GCS_VERSION)/fake-gcs-server
 # A data folder of its own leaves a real deployment's .terraform alone.
 TERRAFORM := CHECKPOINT_DISABLE=1 TF_DATA_DIR="$(INFRA_TOOLS)/terraform-data" "$(INFRA_TOOLS)/bin/terraform" -chdir=infra/terraform
 
-.PHONY: test-infra test-terraform test-compose test-airflow
+.PHONY: test-infra test-terraform test-compose test-airflow test-workflow test-fake-gcs
 
-test-infra: test-terraform test-compose test-airflow
+test-infra: test-terraform test-compose test-airflow test-workflow test-fake-gcs
 
 test-terraform: .venv-tools/installed
 	$(TERRAFORM) fmt -check -diff -recursive
@@ -26,9 +29,15 @@ test-compose: .venv-tools/installed
 test-airflow: .venv-airflow/installed
 	.venv-airflow/bin/python -m pytest --noconftest -q tests/infra/airflow_dag.py
 
+test-workflow: .venv-workflows/installed
+	.venv-workflows/bin/python -m pytest --noconftest -q tests/infra/arrival_workflow.py
+
+test-fake-gcs: .venv/.installed-dev $(FAKE_GCS)
+	HEADRACE_TEST_FAKE_GCS="$(CURDIR)/$(FAKE_GCS)" .venv/bin/pytest -q tests/cloud/test_store_contract.py -k fake_gcs
+
 .venv-tools/installed: infra/checks.mk
 	@command -v micromamba >/dev/null || { \
-		echo "make test-infra installs Terraform and Compose with micromamba, which is not on PATH. Install it, and run this again." >&2; \
+		echo "make test-infra installs Terraform, Compose and Go with micromamba, which is not on PATH. Install it, and run this again." >&2; \
 		exit 1; }
 	rm -rf .venv-tools
 	nice micromamba create --quiet --yes --prefix "$(INFRA_TOOLS)" --override-channels --channel conda-forge $(INFRA_PACKAGES)
@@ -38,3 +47,12 @@ test-airflow: .venv-airflow/installed
 	$(PYTHON) -m venv --clear .venv-airflow
 	nice .venv-airflow/bin/pip install --quiet --no-compile --no-deps -r $<
 	touch $@
+
+.venv-workflows/installed: tests/infra/workflows.lock
+	$(PYTHON) -m venv --clear .venv-workflows
+	nice .venv-workflows/bin/pip install --quiet --no-compile --no-deps -r $<
+	touch $@
+
+$(FAKE_GCS): | .venv-tools/installed
+	env -u GOROOT GOBIN="$(CURDIR)/$(@D)" CGO_ENABLED=0 \
+		nice .venv-tools/bin/go install github.com/fsouza/fake-gcs-server@$(FAKE_GCS_VERSION)

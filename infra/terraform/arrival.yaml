@@ -115,7 +115,7 @@ read:
 
 # A missing permission or job stays missing.
 worth_retrying:
-  params: [error]
+  params: [e]
   steps:
     - decide:
-        return: ${not(map.get(error, "code") in [400, 401, 403, 404])}
+        return: ${not(map.get(e, "code") in [400, 401, 403, 404])}

@@ -1,7 +1,10 @@
 """What a folder and a bucket must both do."""
 
 import io
+import os
 import random
+import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -9,13 +12,34 @@ import pyarrow.parquet as pq
 import pytest
 
 from headrace.storage import open_store
-from headrace.storage.bucket import CHUNK_BYTES
+from headrace.storage.bucket import CHUNK_BYTES, STORAGE, storage_client
 
 
-@pytest.fixture(params=["folder", "gs://shop-data/archive/orders", "gs://shop-data"])
+@pytest.fixture
+def fake_gcs(monkeypatch):
+    """fake-gcs-server, with nothing in front of it. `make test-infra` builds it."""
+    if not (program := os.environ.get("HEADRACE_TEST_FAKE_GCS")):
+        pytest.skip("run by `make test-infra`")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", url)
+    options = f"-scheme http -host 127.0.0.1 -port {port} -external-url {url} -backend memory -log-level error"
+    server = subprocess.Popen([program, *options.split()])
+    try:
+        STORAGE.call("create the bucket", lambda: storage_client("shop").create_bucket("shop-data", retry=None), 60)
+        yield "gs://shop-data/archive/orders"
+    finally:
+        server.kill()
+        server.wait()
+
+
+@pytest.fixture(params=["folder", "gs://shop-data/archive/orders", "gs://shop-data", "fake_gcs"])
 def store(request, tmp_path):
     if request.param == "folder":
         return open_store(str(tmp_path / "archive"), 1)
+    if request.param == "fake_gcs":
+        return open_store(request.getfixturevalue("fake_gcs"), 1)
     request.getfixturevalue("storage")
     return open_store(request.param, 1)
 
