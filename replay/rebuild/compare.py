@@ -71,12 +71,8 @@ def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, 
             WHERE a._key IS NULL OR b._key IS NULL OR a.digest != b.digest OR b.n > 1"""
         for place, source in enumerate(stored)
     )
-    found = warehouse.query(
-        f"""SELECT kind, place, TO_HEX(_key) AS hex, COUNT(*) OVER (PARTITION BY kind) AS total
-            FROM (SELECT kind, _key, MIN(place) AS place FROM ({unequal}) AS _unequal GROUP BY kind, _key) AS _events
-            WHERE TRUE QUALIFY ROW_NUMBER() OVER (PARTITION BY kind ORDER BY _key) <= {EXAMPLES} ORDER BY kind, hex""",
-        parameters,
-    ).to_pylist()
+    events = f"SELECT kind, TO_HEX(_key) AS hex, MIN(place) AS place FROM ({unequal}) AS _unequal GROUP BY kind, hex"
+    found = warehouse.query(_first_of_each_kind(events, "hex"), parameters).to_pylist()
 
     def rows(source: str) -> dict[str, dict[str, Any]]:
         wanted = ", ".join(f"'{event['hex']}'" for event in found)
@@ -105,12 +101,9 @@ def by_content(new: Tables, old: Tables, day: date) -> dict[str, Any]:
         f"{sign} AS side FROM {warehouse.ref(tables.daily)} AS _row WHERE event_date = @day"
         for tables, sign, mine, theirs in ((new, 1, new.columns, stored), (old, -1, stored, new.columns))
     )
-    found = warehouse.query(
-        f"""SELECT content, net > 0 AS added, SUM(ABS(net)) OVER (PARTITION BY net > 0) AS total
-            FROM (SELECT content, SUM(side) AS net FROM ({sides}) AS _sides GROUP BY content) AS _net
-            WHERE net != 0 QUALIFY ROW_NUMBER() OVER (PARTITION BY net > 0 ORDER BY content) <= {EXAMPLES}""",
-        {"day": day},
-    )
+    changes = f"""SELECT IF(SUM(side) > 0, 'added', 'removed') AS kind, content, ABS(SUM(side)) AS copies
+        FROM ({sides}) AS _sides GROUP BY content HAVING SUM(side) != 0"""
+    found = warehouse.query(_first_of_each_kind(changes, "content", weight="copies"), {"day": day})
     result: dict[str, Any] = {
         "added": 0,
         "removed": 0,
@@ -118,10 +111,22 @@ def by_content(new: Tables, old: Tables, day: date) -> dict[str, Any]:
         "examples": {"added": [], "removed": [], "changed": []},
     }
     for row in found.to_pylist():
-        name = "added" if row["added"] else "removed"
-        result[name] = row["total"]
-        result["examples"][name].append(json.loads(row["content"]))
+        result[row["kind"]] = row["total"]
+        result["examples"][row["kind"]].append(json.loads(row["content"]))
     return result
+
+
+def _first_of_each_kind(query: str, text: str, weight: str = "1") -> str:
+    """The first few rows of each `kind`, in the order of the column `text`, with the kind's `total` of `weight`.
+
+    BigQuery sorts a window's partition on one worker. So each kind is first cut down within 65,536 buckets.
+    """
+    bucket = f"PARTITION BY kind, SUBSTR(MD5({text}), 1, 2)"
+    ranked = f"""SELECT *, SUM({weight}) OVER ({bucket}) AS subtotal,
+        ROW_NUMBER() OVER ({bucket} ORDER BY {text}) AS nth FROM ({query}) AS _every"""
+    return f"""SELECT *, SUM(IF(nth = 1, subtotal, 0)) OVER (PARTITION BY kind) AS total FROM ({ranked}) AS _ranked
+        WHERE nth <= {EXAMPLES} QUALIFY ROW_NUMBER() OVER (PARTITION BY kind ORDER BY {text}) <= {EXAMPLES}
+        ORDER BY kind, {text}"""
 
 
 def _shared_fields(parent: str, mine: Iterable[pa.Field], theirs: Iterable[pa.Field], depth: int) -> str:
