@@ -60,5 +60,8 @@ class Warehouse(Protocol):
     def copy(self, source: str, destination: str) -> None:
         """Replace `destination`, atomically, with the rows, schema and partitioning of `source`."""
 
+    def protect_like(self, table: str, model: str) -> None:
+        """Give `table` the row access policies and policy tags of `model`, if that exists. `copy` carries them on."""
+
     def drop(self, name: str) -> None:
         """Drop a table or staged table, if there is one."""

@@ -13,7 +13,7 @@ from headrace.errors import Conflict, QueryError, ServiceError
 from headrace.rest import explanation, paged, reason
 from headrace.schema import unmarked
 from headrace.target import Target
-from headrace.warehouse import Parameters, Table
+from headrace.warehouse import Parameters, Table, bigquery_policies
 from headrace.warehouse.bigquery_jobs import BIGQUERY, ONCE, Aborted, Jobs, bigquery_client, failure
 from headrace.warehouse.bigquery_types import arrow_pages, arrow_schema, query_parameters, schema_fields, with_untyped
 
@@ -152,6 +152,13 @@ class BigQueryWarehouse:
             f"copy {source} to {destination}",
             lambda job_id: self._client.copy_table(*tables, job_id, job_config=config, **ONCE),
         )
+
+    def protect_like(self, table: str, model: str) -> None:
+        def carry_over() -> None:
+            if found := self._find(model):
+                bigquery_policies.carry_over(self._client, found, self._client.get_table(self._table(table), **ONCE))
+
+        self._call(f"give {table} the access policies of {model}", carry_over)
 
     def drop(self, name: str) -> None:
         self._call(f"drop {name}", lambda: self._client.delete_table(self._table(name), not_found_ok=True, **ONCE))

@@ -61,6 +61,9 @@ class LocalWarehouse:
     def copy(self, source: str, destination: str) -> None:
         self._call("copy", source, destination)
 
+    def protect_like(self, table: str, model: str) -> None:
+        """The local warehouse has no access policies."""
+
     def drop(self, name: str) -> None:
         self._call("drop", name)
 

@@ -144,6 +144,9 @@ class Database:
     def copy(self, source: str, destination: str) -> None:
         self._define(destination, f"CREATE OR REPLACE TABLE {quoted(destination)} AS FROM {quoted(source)}")
 
+    def protect_like(self, table: str, model: str) -> None:
+        """The local warehouse has no access policies."""
+
     def drop(self, name: str) -> None:
         try:
             self._define(name, f"DROP TABLE IF EXISTS {quoted(name)}")

@@ -71,6 +71,7 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     """`rebuild.job` has the new epoch. Raises Conflict if objects are merged or refiled while they are copied."""
     new, force = rebuild.job, rebuild.consent.force
     migration.create(new.tables)
+    _protect(new)
     findings: dict[date, list[Finding]] = defaultdict(list)
     dated: Counter[date] = Counter()
     log.info("Refiling %s archive objects.", f"{len(snapshot.objects):,}")
@@ -108,6 +109,14 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
         if any(not (finding.passed or (force and finding.forceable)) for finding in found):
             run.status, results[day], blocked = "held", run, True
     return Built([results[day] for day in sorted(results)], blocked)
+
+
+def _protect(new: Job) -> None:
+    """The new tables get the old ones' access policies before they get rows."""
+    warehouse, suffix = new.tables.warehouse, new.tables.suffix
+    for name in warehouse.tables():
+        if name.endswith(suffix):
+            warehouse.protect_like(name, name.removesuffix(suffix))
 
 
 def _visible_rows(old: Job) -> dict[date, int]:

@@ -121,6 +121,8 @@ def finish(target: Target, catalog: Catalog) -> Catalog:
     after, suffix = catalog.switching_to, f"__{catalog.switching_to.epoch}"
     # The lock goes first: from then on a rebuild under the old spec cannot commit.
     for name in sorted(_tables_with(target, suffix), key=lambda name: name != f"{target.name}_lock{suffix}"):
+        # Policies may have changed during the build, and the copy replaces them.
+        clients.warehouse(target).protect_like(name, name.removesuffix(suffix))
         clients.warehouse(target).copy(name, name.removesuffix(suffix))
     # With no layout, the next job to start points the view back at the usual names.
     changes = dict(after) | {

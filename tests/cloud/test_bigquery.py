@@ -184,3 +184,12 @@ def test_sql_that_is_refused_before_it_becomes_a_job_is_a_query_error(warehouse,
     bigquery.fail("POST .*/jobs", Refusal(400, "invalidQuery", "Syntax error: Unexpected end of script at [1:7]"))
     with pytest.raises(QueryError, match=r"^Syntax error"):
         warehouse.query("SELECT")
+
+
+def test_a_table_takes_over_policies_that_have_changed_since(warehouse, bigquery):
+    for name in ("old", "new"):
+        warehouse.save(name, "SELECT 1 AS n")
+    for policies in ({"a": ("n = 1", ["user:a"]), "b": ("TRUE", ["user:b"])}, {"a": ("n = 2", ["user:c"])}, {}):
+        bigquery.policies["old"] = dict(policies)
+        warehouse.protect_like("new", "old")
+        assert bigquery.policies["new"] == policies

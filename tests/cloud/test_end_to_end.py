@@ -3,6 +3,7 @@
 import json
 
 from headrace.storage.bucket import BucketStore
+from tests.support.http import Refusal
 
 GCP = ("--target", "gcp")
 SPEC = """
@@ -69,3 +70,38 @@ def test_files_in_a_bucket_become_checked_rows_in_bigquery(cloud_project, bigque
     failed = shop.call("replay", "--date", "2024-01-15", "--runner", "dataflow", *GCP, status=1)
     assert "lost contact" in failed.stderr
     assert dataflow.submitted[0].name.startswith("orders-replay-")
+
+
+def test_a_switch_keeps_row_access_policies_and_policy_tags(cloud_project, bigquery):
+    shop = cloud_project("columns: {id: STRING, n: INT64, buyer: {type: RECORD, fields: {email: STRING}}}\nkey: id")
+    shop.call("load", shop.write("a.jsonl", [{"id": "a", "n": 1}, {"id": "a", "n": 2}]), "--date", "2024-01-15", *GCP)
+    policies = {"own": ("n = 1", ["user:ada@example.com"]), "jobs": ("TRUE", ["group:jobs@example.com"])}
+    bigquery.policies["orders_daily"] = dict(policies)
+    tag = {"names": ["projects/shop/locations/eu/taxonomies/1/policyTags/2"]}
+
+    def email():
+        return bigquery.tables["orders_daily"]["schema"]["fields"][2]["fields"][0]
+
+    email()["policyTags"] = tag
+    spec = (shop.folder / "pipeline.yaml").read_text()
+    shop.write_spec(spec.replace("n: INT64", "m: {type: INT64, from: n}").replace("key: id", "key: [id, m]"))
+    assert "Unrecognized name: n. Change or drop that policy" in shop.call("replay", "--all", *GCP, status=1).stderr
+
+    shop.write_spec(spec.replace("n: INT64", "n: NUMERIC").replace("key: id", "key: [id, n]"))
+    bigquery.fail("rowAccessPolicies", Refusal(403, "accessDenied", "Permission denied"))
+    assert "roles/bigquery.dataOwner" in shop.call("replay", "--all", *GCP, status=1).stderr
+    assert len(bigquery.database.query("SELECT id FROM orders")) == 1
+
+    shop.call("replay", "--all", *GCP)
+    assert len(bigquery.database.query("SELECT id FROM orders")) == 2
+    assert {name: found for name, found in bigquery.policies.items() if found} == {"orders_daily": policies}
+    assert email()["policyTags"] == tag
+
+
+def test_a_lookup_column_may_have_the_name_of_its_table(cloud_project, bigquery):
+    shop = cloud_project("columns: {id: STRING, shop: STRING}\nkey: id")
+    bigquery.database.save("store", "SELECT 's1' AS store, 'Leeds' AS city")
+    lookup = "lookups: {stores: {table: store, match: {shop: store}, take: {city: city}}}"
+    shop.write_spec((shop.folder / "pipeline.yaml").read_text() + lookup)
+    shop.call("load", shop.write("a.jsonl", [{"id": "a", "shop": "s1"}]), "--date", "2024-01-15", *GCP)
+    assert shop.call("query", "SELECT id, city FROM orders", *GCP).value == [{"id": "a", "city": "Leeds"}]

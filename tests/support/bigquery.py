@@ -5,6 +5,7 @@ It refuses some things that BigQuery does and DuckDB does not. A job is DONE onl
 
 import base64
 import uuid
+from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
@@ -34,6 +35,10 @@ class FakeBigQuery(Server):
         (f"GET {TABLES}", "_list_tables"),
         (f"POST {TABLES}", "_create_table"),
         (f"GET {TABLES}/([^/]+)", "_table"),
+        (f"GET {TABLES}/([^/]+)/rowAccessPolicies", "_list_policies"),
+        (f"POST {TABLES}/([^/]+)/rowAccessPolicies/([^/]+):getIamPolicy", "_grantees"),
+        (f"(?:POST|PUT) {TABLES}/([^/]+)/rowAccessPolicies(?:/[^/]+)?", "_set_policy"),
+        (f"DELETE {TABLES}/([^/]+)/rowAccessPolicies/([^/]+)", "_delete_policy"),
         (f"PATCH {TABLES}/([^/]+)", "_patch_table"),
         (f"DELETE {TABLES}/([^/]+)", "_delete_table"),
         (f"POST {PROJECT}/jobs", "_insert_job"),
@@ -45,6 +50,8 @@ class FakeBigQuery(Server):
     def __init__(self, folder, storage):
         self.database = Database(folder)
         self.datasets, self.tables, self.jobs = {}, {}, {}
+        #: For each table, its row access policies by name, each a filter and its grantees.
+        self.policies = defaultdict(dict)
         #: For each of the next jobs, a Refusal that it ends in without doing anything, or None.
         self.job_failures = []
         self._storage = storage
@@ -79,8 +86,34 @@ class FakeBigQuery(Server):
         return stored | {
             "tableReference": {"projectId": project, "datasetId": dataset, "tableId": name},
             "type": "VIEW" if "view" in stored else "TABLE",
-            "schema": _shown(schema),
+            "schema": _with_tags(_shown(schema), stored.get("schema", {})),
         }
+
+    def _list_policies(self, request, dataset, table):
+        self._table(request, dataset, table)
+        listed = [
+            {"rowAccessPolicyReference": {"policyId": name}, "filterPredicate": predicate}
+            for name, (predicate, _) in self.policies[table].items()
+        ]
+        policies, more = page(request, listed, 1)
+        return ({"rowAccessPolicies": policies} if policies else {}) | more
+
+    def _grantees(self, _, dataset, table, name):
+        return {"bindings": [{"role": "roles/bigquery.filteredDataViewer", "members": self.policies[table][name][1]}]}
+
+    def _set_policy(self, request, dataset, table):
+        reference, predicate = request.json["rowAccessPolicyReference"], request.json["filterPredicate"]
+        _require(reference["tableId"] == table, "The reference names another table")
+        _require((reference["policyId"] in self.policies[table]) == (request.method == "PUT"), "Wrong method")
+        for column in parse(f"SELECT {predicate}").find_all(exp.Column):
+            _require(column.name in self.database.schema(table).names, f"Unrecognized name: {column.name}")
+        self.policies[table][reference["policyId"]] = predicate, request.json["grantees"]
+        return request.json
+
+    def _delete_policy(self, request, dataset, table, name):
+        _require(len(self.policies[table]) > 1 or request.query.get("force") == "true", "It is the last policy")
+        del self.policies[table][name]
+        return {}
 
     def _create_table(self, request, dataset):
         self._dataset(request, dataset)
@@ -111,6 +144,7 @@ class FakeBigQuery(Server):
         self._table(request, dataset, name)
         self.database.drop(name)
         del self.tables[name]
+        self.policies.pop(name, None)
         return {}
 
     def _insert_job(self, request):
@@ -200,7 +234,9 @@ class FakeBigQuery(Server):
         if existing := self.tables.get(destination):
             _require(all(existing.get(key) == layout[key] for key in layout), "Incompatible partitioning")
         self.database.copy(source, destination)
-        self.tables[destination] = layout | {"etag": uuid.uuid4().hex}
+        schema = self.tables.get(source, {}).get("schema", {})
+        self.tables[destination] = layout | {"etag": uuid.uuid4().hex, "schema": schema}
+        self.policies[destination] = dict(self.policies[source])
 
 
 def _require(condition, complaint):
@@ -247,6 +283,13 @@ def _shown(schema):
         return field | {"type": OLDER_NAMES.get(field["type"], field["type"])} | children
 
     return {"fields": [older(field.to_api_repr()) for field in schema_fields(schema)]}
+
+
+def _with_tags(shown, given):
+    """A schema or a field, with the policy tags that it was last given at any depth."""
+    children = {child["name"]: child for child in given.get("fields", [])}
+    fields = [_with_tags(child, children.get(child["name"], {})) for child in shown.get("fields", [])]
+    return shown | {key: value for key, value in [("fields", fields), ("policyTags", given.get("policyTags"))] if value}
 
 
 def _cell(value):

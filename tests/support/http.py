@@ -120,6 +120,6 @@ class _Handler(BaseHTTPRequestHandler):
 
 def page(request, items, size):
     """One page of `items`, and the field that leads to the next."""
-    start = int(request.query.get("pageToken") or 0)
+    start = int(request.query.get("pageToken") or request.query.get("startIndex") or 0)
     stop = start + min(size, int(request.query.get("maxResults") or size))
     return items[start:stop], {"nextPageToken": str(stop)} if stop < len(items) else {}
