@@ -70,6 +70,7 @@ def _result(run: Run) -> DayResult:
         findings={check.name: check.finding for check in run.failed},
         reasons=run.reasons,
         candidate=run.candidate,
+        erased=run.erased,
         forceable=not run.holds(force=True),
         **figures,
     )

@@ -28,7 +28,7 @@ def check(
     # The columns that a lookup takes from a table are not known here, and so neither are those of the tables.
     unknown = {column.lower() for lookup in whole.lookups.values() if lookup.table for column in lookup.take}
     reviewed = review.of_queries(spec, {} if unknown else readable_columns(spec, decoder.columns), views=True)
-    notes += [*review.warnings(review.of_rows(spec, decoder.columns) | reviewed), *_warnings(spec)]
+    notes += [*review.warnings(review.of_rows(spec, decoder.values_schema) | reviewed), *_warnings(spec)]
     untranslatable = [key for key, found in reviewed.items() if isinstance(found, QueryError)]
     result, rehearsal = Checked(spec.name, decoder.columns.names, []), None
     with ExitStack() as stack:

@@ -35,7 +35,7 @@ from headrace.target import Target, local_home
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from headrace.api.results import Audit, Checked, Exported, Redriven, Status, Tidied, Traced
+    from headrace.api.results import Audit, Checked, Erased, Exported, Purged, Redriven, Status, Tidied, Traced
     from headrace.producer.sending import Progress
     from headrace.warehouse import Parameters
 
@@ -219,7 +219,7 @@ class Pipeline:
         from headrace.consumer.local_runner.idle import Idleness
         from headrace.consumer.local_runner.run import run
 
-        counts = Counts(spec.name)
+        counts = Counts(spec.name, spec.subject is not None)
         idleness = Idleness(idle_seconds) if until_idle or idle_seconds is not None else None
         with ExitStack() as stack:
             if metrics_port is not None:
@@ -398,6 +398,43 @@ class Pipeline:
         return redrive(self.target, reason)
 
     @_quiet()
+    def purge(self, reason: str | None = None) -> Purged:
+        """Drop the waiting dead letters. Their messages stay in the archive."""
+        from headrace.dead_letters.purging import purge
+
+        return purge(self.target, reason)
+
+    @_quiet()
+    def erase(
+        self,
+        values: str | int | Iterable[str | int] = (),
+        *,
+        from_file: PathLike | None = None,
+        dry_run: bool = False,
+        confirm: Callable[[int], object] = unwatched,
+        on_progress: OnProgress = unwatched,
+    ) -> Erased:
+        """Remove these subjects from the archive, the tables and the dead letters, and keep them out from now on.
+
+        `confirm` gets the number of subjects before anything changes, and can stop the erasure by raising.
+        """
+        from headrace import migration, startup
+        from headrace.replay.erase import erasure
+        from headrace.replay.erase import values as subjects
+
+        spec, target = self._open()
+        given = [values] if isinstance(values, str | int) else values
+        texts = subjects.read(spec, given, None if from_file is None else os.fspath(from_file))
+        job, catalog = startup.inspect(spec, target)
+        migration.refuse_changed_identity(job.tables, catalog)
+        if dry_run:
+            migration.add_bookkeeping(job.tables, catalog)
+        else:
+            confirm(len(texts))
+            job = startup.apply(job.plan, target)
+        return erasure.erase(job, texts, dry_run, on_progress)
+
+    @_quiet()
     def audit(self, date: Day, *, runner: RunnerName = "local", beam_options: Sequence[str] = ()) -> Audit:
         """Compare a day's archive with what readers see. The result's `adds_up` says whether all is well."""
         from headrace import migration, startup
@@ -420,7 +457,7 @@ class Pipeline:
 
     @_quiet()
     def tidy(self) -> Tidied:
-        """Merge small archive objects, and drop old live rows and finished candidates."""
+        """Apply the spec's retention, merge small archive objects, and drop old live rows and finished candidates."""
         from headrace import startup
         from headrace.replay.tidy import tidy
 

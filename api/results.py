@@ -10,9 +10,11 @@ from headrace.errors import UsageError
 
 if TYPE_CHECKING:
     from headrace.consumer.redrive import Redriven as Redriven
+    from headrace.dead_letters.purging import Purged as Purged
     from headrace.export import Exported as Exported
     from headrace.producer.infer.preview import Checked as Checked
     from headrace.replay.audit.rows import Audit as Audit
+    from headrace.replay.erase.erasure import Erased as Erased
     from headrace.replay.status.facts import Status as Status
     from headrace.replay.tidy import Tidied as Tidied
     from headrace.replay.trace import Traced as Traced
@@ -21,7 +23,9 @@ if TYPE_CHECKING:
 _DEFINED_IN = {
     "Audit": "headrace.replay.audit.rows",
     "Checked": "headrace.producer.infer.preview",
+    "Erased": "headrace.replay.erase.erasure",
     "Exported": "headrace.export",
+    "Purged": "headrace.dead_letters.purging",
     "Redriven": "headrace.consumer.redrive",
     "Status": "headrace.replay.status.facts",
     "Tidied": "headrace.replay.tidy",
@@ -57,11 +61,13 @@ class DayResult:
     candidate: str | None
     #: Whether `force` would override every failed check.
     forceable: bool
-    #: Only a dry run fills in the rest.
+    #: Only a dry run fills in the next four.
     added: int | None = None
     removed: int | None = None
     changed: int | None = None
     examples: dict[str, list[dict[str, Any]]] | None = None
+    #: The erased subjects' rows that a load left out, which are not among `raw`. None with no `subject`.
+    erased: int | None = None
 
 
 class LoadError(UsageError):
@@ -93,6 +99,8 @@ class Consumed:
     rejected: int
     filtered: int
     retries: int
+    #: None unless the spec has a `subject`, or some were erased.
+    erased: int | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from headrace import logs
-from headrace.cli import batch, consume, dead_letters, deploy, publish, query, services, spec, trace
+from headrace.cli import batch, consume, dead_letters, deploy, erase, publish, query, services, spec, trace
 from headrace.cli.status.command import status as show_status
 from headrace.errors import HeadraceError
 
@@ -34,6 +34,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (
     batch.audit,
     show_status,
     batch.tidy,
+    erase.erase,
     deploy.deploy,
 )
 

@@ -26,7 +26,7 @@ from headrace.cli.options import (
     day_option,
     open_pipeline,
 )
-from headrace.cli.output import note, print_json, say
+from headrace.cli.output import note, print_json, say, without_unset
 from headrace.cli.progress import showing_progress
 from headrace.cli.signals import stop_on_signal
 
@@ -172,8 +172,9 @@ def tidy(
     environment: EnvOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Merge small archive objects, and drop old live rows and finished candidates."""
-    done = vars(open_pipeline(spec_path, kind, environment).tidy())
+    """Apply the spec's retention, merge small archive objects, and drop old live rows and finished candidates."""
+    tidied = vars(open_pipeline(spec_path, kind, environment).tidy())
+    done = without_unset(tidied, *tidied)
     if as_json:
         print_json(done)
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
-from headrace.cli.output import print_json
+from headrace.cli.output import print_json, without_unset
 from headrace.cli.signals import drain_on_signal
 
 
@@ -38,4 +38,4 @@ def consume(
         metrics_address=metrics_address,
     )
     if as_json:
-        print_json(vars(counts))
+        print_json(without_unset(vars(counts), "erased"))

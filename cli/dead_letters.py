@@ -12,7 +12,7 @@ from headrace.errors import HeadraceError
 
 EXAMPLE_BYTES = 100
 
-app = typer.Typer(help="Show rejected messages, or send them again.", no_args_is_help=True)
+app = typer.Typer(help="Show rejected messages, send them again, or drop them.", no_args_is_help=True)
 
 ReasonOption = Annotated[
     str | None, typer.Option("--reason", metavar="TEXT", help="Only those whose reason contains this, in any case.")
@@ -79,3 +79,19 @@ def redrive(
             f"{outcome.left:,} messages are too large to send again, and stay dead letters. "
             "To decode them from the archive instead: headrace replay --pending"
         )
+
+
+@app.command()
+def purge(
+    reason: ReasonOption = None,
+    spec_path: SpecOption = DEFAULT_SPEC,
+    kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Drop the waiting dead letters. Their messages stay in the archive, and a replay still counts them."""
+    outcome = open_pipeline(spec_path, kind, environment).purge(reason)
+    if as_json:
+        print_json(vars(outcome))
+    else:
+        say(f"Dropped {outcome.purged:,} dead letters. Their messages stay in the archive.")

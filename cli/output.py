@@ -26,6 +26,11 @@ def print_json_list(pieces: Iterable[list[Any]]) -> None:
     print("]", flush=True)
 
 
+def without_unset(fields: dict[str, Any], *optional: str) -> dict[str, Any]:
+    """A result for JSON. It has these keys only where the spec uses what they count."""
+    return {key: value for key, value in fields.items() if value is not None or key not in optional}
+
+
 def with_data_as_text(message: dict[str, Any]) -> dict[str, Any]:
     """A message for JSON. Where its `data` is not UTF-8, the exact bytes are given as `data_base64` too."""
     if (data := message["data"]) is None:

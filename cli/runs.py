@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from headrace import logs
 from headrace.api.results import DayResult
-from headrace.cli.output import note, print_json, say
+from headrace.cli.output import note, print_json, say, without_unset
 from headrace.display import cell
 
 if TYPE_CHECKING:
@@ -37,13 +37,7 @@ def day_printer(pipeline: Pipeline, as_json: bool) -> Callable[[DayResult], None
 
 
 def print_days_as_json(days: list[DayResult]) -> None:
-    only_if_compared = (*_CHANGES, "examples")
-    print_json(
-        [
-            {key: value for key, value in vars(day).items() if day.examples or key not in only_if_compared}
-            for day in days
-        ]
-    )
+    print_json([without_unset(vars(day), *_CHANGES, "examples", "erased") for day in days])
 
 
 def _log(pipeline: str, day: DayResult) -> None:
@@ -59,7 +53,7 @@ def _sum(counts: DayResult | Audit) -> str:
 
 
 def _lines(spec: Spec, day: DayResult) -> Iterable[str]:
-    yield f"{day.date} {day.status}: {_sum(day)}"
+    yield f"{day.date} {day.status}: {_sum(day)}" + (f", and {day.erased:,} erased" if day.erased else "")
     for reason, count in list(day.reasons.items())[:REASONS_SHOWN]:
         yield f"  rejected {count:,}: {reason}"
     verdict = {"held": "failed", "published": "overridden by --force:", "planned": "would fail"}[day.status]
@@ -81,7 +75,7 @@ def _differences(spec: Spec, result: dict[str, Any], kinds: tuple[str, ...]) -> 
         for example in result["examples"][kind]:
             if kind == kinds[2]:
                 before, after = example["before"] or {}, example["after"]
-                named = {name: after[name] for name in spec.key or ["_message_id"]}
+                named = {name: after[name] for name in [key for key in spec.key if key in after] or ["_message_id"]}
                 changed = [name for name in after if before.get(name) != after[name]]
                 shown = "; ".join(
                     f"{name} {cell(before.get(name))[:80]} -> {cell(after[name])[:80]}" for name in changed
@@ -94,6 +88,10 @@ def _differences(spec: Spec, result: dict[str, Any], kinds: tuple[str, ...]) -> 
 def print_audit(pipeline: Pipeline, result: Audit, as_json: bool) -> None:
     lines = [f"{result.date} {'adds up' if result.adds_up else 'does not add up'}: {_sum(result)}"]
     lines += _differences(pipeline.spec, vars(result), ("missing", "extra", "different"))
+    if result.expired:
+        lines = [f"{result.date} is past retention.tables, so readers are to see nothing of it."]
+    elif result.sealed:
+        lines.append("  The day is sealed: its published rows stand for the raw data that has expired.")
     lines += [f"  {problem}" for problem in result.problems]
     if not (result.adds_up or result.problems):
         if result.still_arriving:
@@ -101,4 +99,4 @@ def print_audit(pipeline: Pipeline, result: Audit, as_json: bool) -> None:
         lines.append(f"  Mend it: {pipeline.target.command(f'replay --date {result.date}')}")
     (note if as_json else say)("\n".join(lines))
     if as_json:
-        print_json(vars(result))
+        print_json(without_unset(vars(result), "sealed", "expired"))

@@ -1,16 +1,19 @@
 """The pipeline's stateless steps. Each may be repeated: a message archived twice still counts once."""
 
 import random
+import time
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.metrics import Metrics
 
-from headrace import backoff, dead_letters
+from headrace import backoff, dead_letters, in_flight
 from headrace.archive import filings
 from headrace.consumer.batches import rebatch
+from headrace.decode.erasing import Eraser
 from headrace.job import Job
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
 
@@ -20,6 +23,8 @@ Tally = tuple[str, int]
 Judged = tuple[pa.Table, pa.Table, pa.Table]
 #: Every other tally counts records. This one counts the messages that they came from, which are what is acknowledged.
 MESSAGES = "messages"
+#: The records of erased subjects. They are dropped before the archive, and are not among the "received".
+ERASED = "erased"
 
 #: Winners are picked among this many rows at once. A window's further rows are compared through the dedupe state.
 GROUP_ROWS = 100_000
@@ -38,6 +43,9 @@ def even_batches(group: tuple[int, Iterable[pa.Table]], job: Job) -> Iterator[pa
 
 
 def decode(messages: pa.Table, job: Job) -> Judged:
+    count = len(messages)
+    eraser = job.eraser() if job.target.is_local else _eraser(job, time.monotonic() // in_flight.LOOK_EVERY_SECONDS)
+    messages, erased = eraser.clean(messages)
     decoded = job.decoder.decode(messages)
     parents, rejected = decoded.parents, np.flatnonzero(decoded.rejected)
     # A message has one dead letter, which gives the reason of its first rejected record.
@@ -55,7 +63,13 @@ def decode(messages: pa.Table, job: Job) -> Judged:
     columns = {name: messages[name] for name in SCHEMA.names} | outcomes
     filed = pa.table([*filings.of_records(parents, decoded.days, decoded.dated)], ["days", "dated", "rows", "owned"])
     # The metadata names the redrive that sent a message, which its next dead letter must repeat.
-    return pa.table(columns, metadata=messages.schema.metadata), filed, decoded.rows
+    metadata = (messages.schema.metadata or {}) | {b"messages": str(count), b"erased": str(len(erased))}
+    return pa.table(columns, metadata=metadata), filed, decoded.rows
+
+
+@lru_cache(maxsize=2)
+def _eraser(job: Job, _period: float) -> Eraser:
+    return job.eraser()
 
 
 def archive(judged: Judged, job: Job) -> Judged:
@@ -76,7 +90,9 @@ def dead_letter(judged: Judged, job: Job) -> Iterator[Tally]:
             )
         ]
         dead_letters.send(job.target, bad.select(SCHEMA.names), pa.array(reasons), bad["day"].combine_chunks())
-    yield MESSAGES, len(messages)
+    yield MESSAGES, int(messages.schema.metadata[b"messages"])
+    if erased := int(messages.schema.metadata[b"erased"]):
+        yield ERASED, erased
     for outcome in ("received", "rejected", "filtered"):
         yield outcome, int(messages[outcome].to_numpy().sum())
 

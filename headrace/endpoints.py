@@ -17,6 +17,8 @@ from headrace.errors import ServiceError
 
 LOCK_FILE = "services.lock"
 PORTS_FILE = "services.json"
+#: While this file exists, the warehouse's file may hold deleted values. The services write it anew when they stop.
+REWRITE_MARK = "warehouse.rewrite"
 #: Version 2 adds `site`.
 VERSION = 2
 

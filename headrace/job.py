@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import Any, Self
 
 from headrace import clients
-from headrace.archive import layout
+from headrace.archive import erasures, layout
 from headrace.archive.catalog import Catalog
 from headrace.archive.epoch import Archive
 from headrace.archive.scratch import Scratch
 from headrace.decode import Decoder
+from headrace.decode.erasing import Eraser
 from headrace.plan import Plan
 from headrace.spec import Spec
 from headrace.tables import Tables
@@ -90,6 +91,10 @@ class Job:
     @property
     def decoder(self) -> Decoder:
         return self.plan.decoder
+
+    def eraser(self) -> Eraser:
+        """It knows every erasure that has been recorded up to this moment."""
+        return Eraser(self.spec, self.decoder, erasures.in_force(clients.store(self.target)))
 
     @property
     def archive(self) -> Archive:

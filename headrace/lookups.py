@@ -60,7 +60,7 @@ def _read(spec: Spec, lookup: Lookup, warehouse: Warehouse | None) -> pa.Table:
     table = pa.table(
         [key_bytes([values[name] for name in matches]), *(values[name] for name in takes)], pa.schema(fields)
     )
-    _refuse_repeats(table["_match"], [values[name] for name in matches])
+    _refuse_repeats(table["_match"], [values[name] for name in matches], {*lookup.match} & {*spec.unstored})
     return table.filter(table["_match"].is_valid()).sort_by("_match").combine_chunks()
 
 
@@ -119,10 +119,12 @@ def _require_fields(lookup: Lookup, objects: list[bytes]) -> None:
     raise UsageError(f"{lookup.file} has no column {next(iter(wanted.values()))!r}; it has {', '.join(known)}.")
 
 
-def _refuse_repeats(matches: pa.ChunkedArray, values: list[pa.Array]) -> None:
+def _refuse_repeats(matches: pa.ChunkedArray, values: list[pa.Array], unstored: set[str]) -> None:
     counts = matches.drop_null().value_counts()
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     if len(repeated):
         row = pc.index(matches, repeated[0]).as_py()
         shown = ", ".join(display.cell(column[row].as_py()) for column in values)
-        raise UsageError(f"two rows match {shown}. Remove one, or match on more columns.")
+        raise UsageError(
+            f"two rows match {f'as row {row + 1} does' if unstored else shown}. Remove one, or match on more columns."
+        )

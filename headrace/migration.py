@@ -12,7 +12,7 @@ from headrace.archive import plans
 from headrace.archive.catalog import VERSION, Catalog
 from headrace.errors import UsageError
 from headrace.job import Job
-from headrace.schema import sql_type
+from headrace.schema import quoted, sql_type
 from headrace.tables import FORMAT_VERSION, Tables
 from headrace.warehouse import Table
 
@@ -31,6 +31,8 @@ def apply(job: Job, catalog: Catalog, always: bool = False) -> Job:
         shown = tables.warehouse.schema(tables.view)
         take_names(job, catalog)
         create(tables)
+        if job.spec.unstored and catalog.number and catalog.layout != _layout(tables):
+            _clear_unstored(tables)
         if catalog.retired:
             _clear_emptied_days(tables)
         tables.warehouse.ensure_view(tables.view, tables.current(tables.visible))
@@ -62,7 +64,7 @@ def _layout(tables: Tables) -> str:
     types = [(field.name, sql_type(field)) for field in tables.columns]
     spec = tables.spec
     defined = [spec.views, spec.current] if spec.view_names else []
-    return identity.short_hash([types, spec.keep.latest, spec.report_queries, *defined])
+    return identity.short_hash([types, spec.keep.latest, spec.report_queries, *defined, *spec.unstored])
 
 
 def refuse_changed_identity(tables: Tables, catalog: Catalog) -> None:
@@ -119,6 +121,20 @@ def create(tables: Tables) -> None:
         f"FROM (SELECT COUNT(*) AS found FROM {lock}) AS _lock WHERE found = 0",
         {"epoch": tables.epoch},
     )
+
+
+def _clear_unstored(tables: Tables) -> None:
+    """A column may have been stored until now, and the previews of rejected messages may show it."""
+    warehouse, unstored = tables.warehouse, {name.lower() for name in tables.spec.unstored}
+    for table in (tables.live, tables.daily, *tables.held_tables()):
+        wanted = {"preview"} if table.endswith("_rejected") else unstored
+        for field in (field for field in warehouse.schema(table) or [] if field.name.lower() in wanted):
+            column = quoted(field.name)
+            has_value = f"ARRAY_LENGTH({column}) > 0" if pa.types.is_list(field.type) else f"{column} IS NOT NULL"
+            warehouse.query(f"UPDATE {warehouse.ref(table)} SET {column} = NULL WHERE {has_value}")
+    warehouse.query(tables.unquoting_rejections("TRUE"))
+    warehouse.query(tables.unquoting_findings("TRUE"))
+    warehouse.discard_deleted()
 
 
 def _clear_emptied_days(tables: Tables) -> None:

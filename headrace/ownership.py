@@ -39,6 +39,12 @@ def take(warehouse: Warehouse, pipeline: str, names: Collection[str], made_earli
             raise
 
 
+def owned_by(warehouse: Warehouse, pipeline: str) -> list[str]:
+    """The pipeline's tables and views that exist, including those of reports that have left its spec."""
+    mine = _refuse_others(warehouse, pipeline, set())
+    return [name for name in warehouse.tables() if name.lower() in mine]
+
+
 def _lower(names: Collection[str]) -> set[str]:
     return {name.lower() for name in names}
 

@@ -20,7 +20,7 @@ from headrace.warehouse import Warehouse
 #: Version 2 adds the schemas and the transform.
 VERSION = 2
 #: A change to these keys makes no day pending, apart from what `_decided_by_views` gives.
-_SETTINGS = {"stream", "gcp", "topic", "views", "current"}
+_SETTINGS = {"stream", "gcp", "topic", "views", "current", "subject", "retention"}
 
 
 class Plan:
@@ -40,7 +40,9 @@ class Plan:
     def fingerprint(self, epoch: str, local: bool) -> str:
         """A published day that was built under another fingerprint is pending."""
         lookups = {name: (str(table.schema), table.to_pydict()) for name, table in self._lookups.items()}
-        corrected = corrections.of_rows(self.spec) + review.corrections(review.of_rows(self.spec, self.decoder.columns))
+        corrected = corrections.of_rows(self.spec) + review.corrections(
+            review.of_rows(self.spec, self.decoder.values_schema)
+        )
         if local:  # Elsewhere BigQuery itself ran the checks and reports.
             corrected += review.corrections(
                 review.of_queries(self.spec, readable_columns(self.spec, self.decoder.columns))

@@ -1,12 +1,14 @@
 """A pipeline's tables, and the SQL of the view, which shows each event once."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 
 import pyarrow as pa
 
+from headrace import timed_names
 from headrace.decode.decoder import ADDED_FIELDS
 from headrace.messages import TIMESTAMP
 from headrace.schema import quoted
@@ -46,6 +48,7 @@ RUNS_SCHEMA = pa.schema(
         "action": pa.string(),  # What the run did: see `replay.runs.Action`. Null in a run of format 1.
         "rows_version": pa.string(),  # Changes when the day's rows do, and not when only its reports are rebuilt.
         "looked_back": pa.string(),  # Names the versions of the earlier days that the reports read.
+        "sealed": pa.bool_(),  # Whether some of the day's raw data has expired, so that its rows stand for it.
     }
 )
 #: The records that lost to another copy of their event in each day's published run. Those marked `elsewhere` are in
@@ -57,7 +60,8 @@ DUPLICATES_SCHEMA = pa.schema(
 GENERATION = "_headrace_generation"
 LIVE_FIELDS = (pa.field("_arrived_at", TIMESTAMP), pa.field("_epoch", pa.string()), pa.field(GENERATION, pa.int64()))
 #: One row. Every commit changes it, so that two cannot both succeed from the same snapshot.
-LOCK_SCHEMA = pa.schema({"epoch": pa.string(), "commits": pa.int64(), "format_version": pa.int64()})
+#: `erasures` counts the runs of `erase`, so that a rebuild which began before one cannot commit after it.
+LOCK_SCHEMA = pa.schema({"epoch": pa.string(), **dict.fromkeys(("commits", "format_version", "erasures"), pa.int64())})
 FORMAT_VERSION = 2
 #: The suffix of a dry run's tables holds this, as do the names of a candidate's tables.
 SCRATCH = "__scratch_"
@@ -116,6 +120,35 @@ class Tables:
     def held(self, day: date) -> str:
         """A held day's candidate. Its rejections are in the table of this name with `_rejected` added."""
         return f"{self.spec.name}__held_{day.isoformat().replace('-', '')}"
+
+    def held_tables(self) -> list[str]:
+        """The tables of all held candidates that exist, of rows and of rejections."""
+        pattern = re.compile(rf"{self.spec.name}__held_\d{{8}}(_rejected)?")
+        return [name for name in self.warehouse.tables() if pattern.fullmatch(name)]
+
+    def scratch_tables(self, before: datetime) -> list[str]:
+        """The tables of the candidates and dry runs that began before this moment."""
+        pattern = re.compile(rf"(?:\w+__)?{self.spec.name}{SCRATCH}({timed_names.PATTERN})(?:_\w+)?")
+        found = filter(None, map(pattern.fullmatch, self.warehouse.tables()))
+        return [each[0] for each in found if timed_names.made_before(each[1], before)]
+
+    def unquoting_rejections(self, condition: str) -> str:
+        """DML that takes all that is quoted from messages out of these rows of `_rejected`."""
+        return (
+            f"UPDATE {self.warehouse.ref(self.rejected)} SET preview = NULL, "
+            rf"reason = REGEXP_REPLACE(reason, r'^(the transform raised \w+ \(line \d+):.*', r'\1)') "
+            f"WHERE outcome = 'rejected' AND {condition}"
+        )
+
+    def unquoting_findings(self, condition: str) -> str:
+        """DML that takes the example rows and the warehouse's own words out of the findings of these runs."""
+        quoting = (
+            r'("finding": "(?:its query (?:returned [\d,]+ rows|failed)|the \w+ could not \w+))[:, ](?:[^"\\]|\\.)*'
+        )
+        return (
+            f"UPDATE {self.warehouse.ref(self.runs)} SET checks = REGEXP_REPLACE(checks, r'{quoting}', r'\\1') "
+            f"WHERE REGEXP_CONTAINS(checks, r'{quoting}') AND {condition}"
+        )
 
     def report(self, name: str) -> str:
         return name + self.suffix

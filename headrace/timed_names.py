@@ -9,11 +9,16 @@ PATTERN = r"\d{8}T\d{12}_[0-9a-f]{8}"
 ABANDONED_AFTER = timedelta(days=2)
 
 
-def timed_name() -> str:
-    """A unique name that sorts by the moment it was made, and is valid in a table's name."""
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}_{uuid.uuid4().hex[:8]}"
+def time_of(name: str) -> datetime:
+    """The moment in a text that starts with a timed name."""
+    return datetime.strptime(name[:21], "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
 
 
-def abandoned(name: str) -> bool:
-    """Whether a text that starts with a timed name is too old to belong to a run that is still going."""
-    return name < f"{datetime.now(UTC) - ABANDONED_AFTER:%Y%m%dT%H%M%S}"
+def timed_name(moment: datetime | None = None) -> str:
+    """A unique name that sorts by this moment in UTC, or else by the present one, and is valid in a table's name."""
+    return f"{moment or datetime.now(UTC):%Y%m%dT%H%M%S%f}_{uuid.uuid4().hex[:8]}"
+
+
+def made_before(name: str, moment: datetime) -> bool:
+    """For a text that starts with a timed name."""
+    return name < f"{moment:%Y%m%dT%H%M%S%f}"

@@ -85,7 +85,7 @@ def _days(job: Job, which: Which, max_days: int | None) -> tuple[list[date], set
         return which, set()
     standing = Standing.read(job)
     if which == "all":
-        return sorted(standing.archived.keys() | standing.published.keys()), set()
+        return sorted((standing.archived.keys() | standing.published.keys()) - standing.past), set()
     days = standing.to_rebuild(max_days)
     if left := len(standing.to_rebuild()) - len(days):
         log.info("--max-days leaves %s more days pending.", f"{left:,}")

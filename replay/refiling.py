@@ -6,7 +6,7 @@ message in the archive twice, which counts once, but never not at all.
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
@@ -37,11 +37,17 @@ def groups(items: Iterable[Archived]) -> list[list[Archived]]:
     return [group for each in alike.values() for group in objects.grouped(each, GROUP_BYTES)]
 
 
-def copy(job: Job, group: list[Archived], into: Archive) -> int:
-    """File a group's messages as the job's plan would file them now. Returns how many have a readable time."""
+def copy(job: Job, group: list[Archived], into: Archive, left_out: Container[tuple[str, object]] = ()) -> int:
+    """File a group's messages as the job's plan would file them now. Returns how many have a readable time.
+
+    `left_out` has the id and publish time of each message that is not to be copied.
+    """
     count = 0
     for batch, placed in _placed(job, group):
         owned = filings.owned(batch, placed.parents)
+        if left_out:
+            identities = zip(batch["message_id"].to_pylist(), batch["publish_time"].to_pylist(), strict=True)
+            owned &= np.array([identity not in left_out for identity in identities])[placed.parents]
         into.write(batch, *filings.of_records(placed.parents, placed.days, placed.dated, owned), origin=group[0].origin)
         count += int((placed.dated & owned).sum())
     return count

@@ -2,22 +2,27 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
 
 from headrace.archive.sources import Sources
 from headrace.identity import short_hash
 from headrace.job import Job
+from headrace.spec import Spec, zones
 from headrace.tables import COUNTS, FORMAT_VERSION, Tables
+from headrace.timed_names import timed_name
 
 #: A day that was asked for but has no messages cannot be mended, so its hold is dropped after this long.
 EMPTY_HOLD = timedelta(days=7)
 #: A run of `replay --force` has a finding of this name: the operator has accepted the day as its archive then stood.
 FORCED = "forced"
 
-#: A `rebuild` makes the day from its archive. `reports` redoes only its checks and reports.
-Action = Literal["rebuild", "reports"]
+#: A `rebuild` makes the day from its archive, and `reports` redoes only its checks and reports. An `erasure` or an
+#: `expiry` takes something out of what was published. No check judges those two, and a held day stays held.
+Action = Literal["rebuild", "reports", "erasure", "expiry"]
+#: The ids of the last two start with this, as none from `--run-id` can.
+_AMENDED = "amended."
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Run:
     day: date
     started_at: datetime
     #: The plan that built the day: its fingerprint, its generation and its time rule. Format 1 has only the first.
+    #: The fingerprint is empty once the day's rows have expired.
     plan: str
     generation: int | None = None
     time_rule: str | None = None
@@ -52,12 +58,16 @@ class Run:
     #: A name for the day's rows as this run left them, and one for the earlier days' rows that its reports read.
     rows_version: str = ""
     looked_back: str | None = None
+    sealed: bool = False
     status: Literal["published", "held", "planned"] = "planned"
     finished_at: datetime | None = None
     # The rest is for the command's result, and is not stored.
     reasons: dict[str, int] = field(default_factory=dict)
     changes: dict[str, Any] | None = None
     candidate: str | None = None
+    erased: int | None = None
+    #: What `erasures_begun` gave before the day was staged. If it has changed since, the run cannot commit.
+    erasures_seen: int | None = None
 
     @property
     def failed(self) -> list[Finding]:
@@ -66,6 +76,11 @@ class Run:
     def holds(self, force: bool) -> list[Finding]:
         """The failed checks that keep the day from publishing."""
         return [check for check in self.failed if not (check.accepted or (force and check.forceable))]
+
+    def amended(self, action: Action, **changes: Any) -> "Run":
+        """A run to follow this published one, and to stand for the same sources."""
+        run_id = f"{_AMENDED}{timed_name()}_{self.day.isoformat().replace('-', '')}"
+        return replace(self, run_id=run_id, action=action, erasures_seen=None, **changes)
 
     def insertion(self, tables: Tables) -> tuple[str, dict[str, Any]]:
         """The statement that stores this run, and its parameters."""
@@ -89,6 +104,7 @@ class Run:
             "action": self.action,
             "rows_version": self.rows_version,
             "looked_back": self.looked_back,
+            "sealed": self.sealed,
         }
         names, parameters = ", ".join(values), ", ".join(f"@{name}" for name in values)
         return f"INSERT INTO {tables.warehouse.ref(tables.runs)} ({names}) VALUES ({parameters})", values
@@ -132,6 +148,7 @@ def _read(tables: Tables, rest: str, parameters: dict[str, Any]) -> list[Run]:
             action=row.get("action") or "rebuild",
             rows_version=row.get("rows_version") or rows_version(row["archive_fingerprint"], row["plan"]),
             looked_back=row.get("looked_back"),
+            sealed=bool(row.get("sealed")),
             status=row["status"],
         )
         for row in rows.to_pylist()
@@ -145,12 +162,14 @@ def published(tables: Tables) -> dict[date, Run]:
 
 def held(tables: Tables) -> dict[date, Run]:
     """The days whose last run was held."""
-    last = "QUALIFY ROW_NUMBER() OVER (PARTITION BY event_date ORDER BY finished_at DESC) = 1"
+    # Format 1 has no `action`, so the runs that judged nothing are told by their ids.
+    last = f"AND NOT STARTS_WITH(run_id, '{_AMENDED}') "
+    last += "QUALIFY ROW_NUMBER() OVER (PARTITION BY event_date ORDER BY finished_at DESC) = 1"
     recently = datetime.now(UTC) - EMPTY_HOLD
     return {
         run.day: run
         for run in _read(tables, last, {})
-        if run.status == "held" and (run.objects or run.started_at > recently)
+        if run.status == "held" and (run.objects or run.sealed or run.started_at > recently)
     }
 
 
@@ -162,6 +181,17 @@ def latest(tables: Tables, most: int) -> list[Run]:
 def of_day(tables: Tables, day: date) -> list[Run]:
     """The oldest comes first."""
     return _read(tables, "AND event_date = @day ORDER BY finished_at", {"day": day})
+
+
+def erasures_begun(tables: Tables) -> int:
+    found = tables.warehouse.query(f"SELECT MAX(erasures) AS n FROM {tables.warehouse.ref(tables.lock)}")
+    return found["n"][0].as_py() or 0
+
+
+def first_day_kept(spec: Spec) -> date:
+    """Every earlier day is past `retention.tables`."""
+    age = spec.retention.tables
+    return (datetime.now(UTC) - age).astimezone(zones.zone(spec.timezone)).date() if age else date.min
 
 
 def altered(tables: Tables) -> dict[date, int]:
@@ -178,8 +208,8 @@ def altered(tables: Tables) -> dict[date, int]:
 
 
 def is_current(run: Run | None, sources: Sources, job: Job) -> bool:
-    """Whether a published run was built from these sources and this job's plan."""
-    return run is not None and (run.archive_fingerprint, run.plan) == (sources.fingerprint, job.fingerprint)
+    """Whether a published run was built from these sources and this job's plan. Any plan will do for a sealed day."""
+    return bool(run and run.archive_fingerprint == sources.fingerprint and (run.sealed or run.plan == job.fingerprint))
 
 
 @dataclass(frozen=True)
@@ -192,27 +222,35 @@ class Standing:
     altered: dict[date, int]
     #: The days whose published rows are not what a rebuild would give, or that have never been published.
     stale: set[date]
+    #: The days that are past `retention.tables`. They are never stale.
+    past: set[date]
 
     @classmethod
     def read(cls, job: Job) -> "Standing":
         tables = job.tables
         runs, holds, changed, archived = published(tables), held(tables), altered(tables), job.archive.days()
+        every, first = archived.keys() | runs.keys(), first_day_kept(job.spec)
+        past = {day for day in every if day < first}
         stale = {
             day
-            for day in archived.keys() | runs.keys()
+            for day in every - past
             if day in changed or not is_current(runs.get(day), archived.get(day, Sources()), job)
         }
-        return cls(runs, holds, archived, changed, stale)
+        return cls(runs, holds, archived, changed, stale, past)
 
     @property
     def pending(self) -> list[date]:
         behind = {day for day, run in self.published.items() if reports_are_behind(run, self.published)}
-        return sorted((self.stale | behind) - self.held.keys())
+        return sorted((self.stale | behind) - self.held.keys() - self.past)
+
+    @property
+    def sealed(self) -> set[date]:
+        return {day for day, run in self.published.items() if run.sealed}
 
     @property
     def settled(self) -> set[date]:
         """The published days whose rows need no rebuild."""
-        return self.published.keys() - self.stale - self.held.keys()
+        return self.published.keys() - self.stale - self.held.keys() - self.past
 
     def to_rebuild(self, most: int | None = None) -> list[date]:
         """The stale days, and the held ones that have messages, in order.
@@ -226,5 +264,5 @@ class Standing:
             changed = not last or last.archive_fingerprint != self.archived.get(day, Sources()).fingerprint
             return changed, day not in self.held, day
 
-        days = self.stale | (self.held.keys() & self.archived.keys())
+        days = self.stale | (self.held.keys() & (self.archived.keys() | self.sealed))
         return sorted(sorted(days, key=urgency, reverse=True)[:most])

@@ -1,16 +1,18 @@
-"""`tidy`. Each step removes only what is also held elsewhere, so a kill at any moment loses nothing."""
+"""`tidy`. Apart from what has expired, each step removes only what is also held elsewhere, so a kill loses nothing."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from headrace import timed_names
-from headrace.archive.catalog import FIRST_EPOCH, Catalog
-from headrace.archive.scratch import drop_abandoned
+from headrace.archive import scratch
+from headrace.archive.catalog import Catalog
 from headrace.job import Job
+from headrace.replay.new_epoch.switch import left_by_switches
+from headrace.replay.retention.expiry import expire
 from headrace.replay.runs import Standing
-from headrace.tables import SCRATCH, Tables
+from headrace.spec.model import Retention
+from headrace.tables import Tables
 
 #: `_live` keeps today's and yesterday's arrivals, since BigQuery cannot delete the very newest rows.
 LIVE_DAYS = 2
@@ -22,15 +24,26 @@ class Tidied:
     live_rows_dropped: int
     tables_dropped: int
     scratch_objects_dropped: int
+    #: The rest are None unless the spec has a `retention`.
+    days_expired: int | None = None
+    days_sealed: int | None = None
+    messages_expired: int | None = None
+    files_expired: int | None = None
+    days_spared: int | None = None
 
 
 def tidy(job: Job) -> Tidied:
+    expired = vars(expire(job)) if job.spec.retention != Retention() else {}
     standing, archive = Standing.read(job), job.archive
+    abandoned = datetime.now(UTC) - timed_names.ABANDONED_AFTER
     return Tidied(
         objects_merged=sum(map(archive.merge_small_objects, standing.archived.values())),
-        live_rows_dropped=_drop_live(job.tables, standing.archived.keys() - standing.stale),
-        tables_dropped=_drop_tables(job.tables, standing, Catalog.read(archive.store)),
-        scratch_objects_dropped=drop_abandoned(archive.store),
+        live_rows_dropped=_drop_live(
+            job.tables, (standing.archived.keys() | standing.sealed) - standing.stale - standing.past
+        ),
+        tables_dropped=_drop_tables(job, standing, abandoned),
+        scratch_objects_dropped=scratch.drop(archive.store, scratch.made_before(archive.store, abandoned)),
+        **expired,
     )
 
 
@@ -47,18 +60,12 @@ def _drop_live(tables: Tables, covered: Collection[date]) -> int:
     return sum(counts.values())
 
 
-def _drop_tables(tables: Tables, standing: Standing, catalog: Catalog) -> int:
+def _drop_tables(job: Job, standing: Standing, abandoned: datetime) -> int:
     """A table goes only if its name holds one that this pipeline made at random, or is that of a held candidate."""
-    candidates = {tables.held(day) for day in standing.published.keys() - standing.held.keys()}
-    switched = tuple(f"__{epoch}" for epoch in (catalog.epoch, *catalog.retired) if epoch != FIRST_EPOCH)
-    scratch = re.compile(rf"(?:\w+__)?{tables.spec.name}{SCRATCH}({timed_names.PATTERN})(?:_\w+)?")
-    dropped = [
-        name
-        for name in tables.warehouse.tables()
-        if name.removesuffix("_rejected") in candidates
-        or name.endswith(switched)
-        or ((found := scratch.fullmatch(name)) and timed_names.abandoned(found[1]))
-    ]
+    tables = job.tables
+    finished = {tables.held(day) for day in standing.published.keys() - standing.held.keys()}
+    dropped = {name for name in tables.held_tables() if name.removesuffix("_rejected") in finished}
+    dropped |= {*tables.scratch_tables(abandoned), *left_by_switches(job, Catalog.read(job.archive.store))}
     for name in dropped:
         tables.warehouse.drop(name)
     return len(dropped)

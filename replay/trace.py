@@ -62,10 +62,15 @@ def trace(job: Job, day: date, where: str) -> list[Traced]:
     published, listed = runs.published(job.tables).get(day), job.archive.sources(day)
     if published and not runs.is_current(published, listed, job):
         log.warning("%s is pending, so the tables may differ from this, which is what a replay would give.", day)
+    if published and published.sealed:
+        log.warning(
+            "%s is sealed, so the copies that have expired are missing here, and one of them may have won.", day
+        )
     for _ in range(ATTEMPTS):
         # An object may be merged into another between the listing and the reading.
         with refiling.previewed(job) as preview, suppress(FileNotFoundError):
-            return _ranked(job, _copies(job, condition, partial(_parts, job, day, preview.sources(day).objects)))
+            items = preview.sources(day).objects + job.archive.sealed.sources(day).objects
+            return _ranked(job, _copies(job, condition, partial(_parts, job, day, items)))
     raise HeadraceError(f"Other commands keep changing the archive of {day}. Run this again when they have ended.")
 
 

@@ -44,8 +44,11 @@ def headline(status: Status) -> str:
     total = len(status.days) + status.days_left_out
     if not total:
         return "no events have been archived yet"
-    published = total - len(status.held) - len(status.pending)
-    return f"{counted(published, 'day')} published, {len(status.held):,} held, {len(status.pending):,} pending"
+    published = total - len(status.held) - len(status.pending) - len(status.expired)
+    aged = "".join(
+        f", {len(days):,} {word}" for word, days in (("sealed", status.sealed), ("expired", status.expired)) if days
+    )
+    return f"{counted(published, 'day')} published, {len(status.held):,} held, {len(status.pending):,} pending{aged}"
 
 
 def letters(found: DeadLetters | None) -> str:

@@ -17,22 +17,23 @@ MEANINGS = {
     "rejected": "Messages sent to the dead-letter topic.",
     "filtered": "Messages left out by the spec's `where`.",
     "retries": "Remote calls that failed and were tried again.",
+    "erased": "Messages, or records, of erased subjects. They are dropped before the archive, and not received.",
 }
 
 log = logging.getLogger(__name__)
 
 
 class Counts:
-    def __init__(self, pipeline: str) -> None:
+    def __init__(self, pipeline: str, has_subject: bool = False) -> None:
         self._pipeline = pipeline
         self._lock = threading.Lock()
-        self._values = dict.fromkeys(MEANINGS, 0)
+        self._values = {name: 0 for name in MEANINGS if has_subject or name != "erased"}
         self._reported = self.now()
 
     def add(self, counts: Mapping[str, int]) -> None:
         with self._lock:
             for name, count in counts.items():
-                self._values[name] += count
+                self._values[name] = self._values.get(name, 0) + count
 
     def now(self) -> dict[str, int]:
         with self._lock:

@@ -58,6 +58,7 @@ def run(
             running.result()
             raise
         finally:
+            rounds.at_work.close()
             intake.close()
     counts.report(final=True)
     if rounds.superseded:

@@ -5,6 +5,7 @@ Each change is a new object with the next number. Only one writer can create tha
 
 from __future__ import annotations
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -60,6 +61,19 @@ class Catalog(BaseModel):
 
     def supersedes(self, epoch: str) -> bool:
         return self.epoch != epoch or self.switching_to is not None
+
+    @classmethod
+    def interrupt_build(cls, store: Store, epoch: str, **changes: Any) -> Catalog:
+        """Keep a running `replay --all` from switching to a copy that it made before now, without looking again.
+
+        Returns the catalog as it was, which may show that the switch from `epoch` has begun already.
+        """
+        while True:
+            catalog = cls.read(store)
+            with suppress(Conflict):
+                if catalog.building and not catalog.supersedes(epoch):
+                    catalog.change(store, **changes)
+                return catalog
 
     def change(self, store: Store, **changes: Any) -> Catalog:
         changed = self.model_copy(update={**changes, "number": self.number + 1, "writer": timed_name()})

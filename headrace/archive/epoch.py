@@ -4,7 +4,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cache
 
@@ -78,8 +78,8 @@ class Archive:
                 if part
                 else secrets.token_hex(16)
             )
-            name = layout.messages(folder, origin, part or timed_name(), token)
             filed = batch if len(chosen) == len(batch) else batch.take(rows[chosen])
+            name = layout.messages(folder, origin, part or _first_arrival([filed]), token)
             content = objects.encode([filed.append_column(OWNED, owned.take(chosen))])
             self.store.create(name, content)
             written.append(Archived(name, len(content)))
@@ -89,6 +89,30 @@ class Archive:
         """Copy an object that was filed under another rule or epoch, as it is. Its day's fingerprint is kept."""
         name = f"{self._folder(item.day, item.dated)}/{item.name.rpartition('/')[2]}"
         self.store.create(name, self.store.read(item.name))
+
+    def rewrite(self, item: Archived, kept: list[pa.Table], sealed: bool = False) -> None:
+        """Put these of its messages in place of an object of any epoch. With `sealed`, they go where no rebuild reads.
+
+        Among a day's sources, an object that loses all its messages leaves an empty one, so that the day still exists.
+        """
+        folder = layout.day_folder(layout.SEALED, item.day) if sealed else item.name.rpartition("/")[0]
+        if (kept := [batch for batch in kept if len(batch)]) or not folder.startswith(f"{layout.SEALED}/"):
+            name = layout.messages(folder, item.origin, _first_arrival(kept), secrets.token_hex(16))
+            self.store.create(name, objects.encode(kept))
+        self.store.delete(item.name)
+
+    @property
+    def sealed(self) -> "Archive":
+        """What has not yet expired of the sealed days."""
+        return replace(self, epoch=layout.SEALED)
+
+    def seal_copy(self, item: Archived) -> None:
+        name = f"{layout.day_folder(layout.SEALED, item.day)}/{item.name.rpartition('/')[2]}"
+        self.store.create(name, self.store.read(item.name))
+
+    def every_object(self, epochs: Iterable[str]) -> list[Archived]:
+        """The objects of these epochs and of the sealed days, whether they count or not."""
+        return [item for listed in self._list([*epochs, layout.SEALED]).values() for item in listed.objects]
 
     def read(self, items: Iterable[Archived]) -> Iterator[pa.Table]:
         """Raises Damaged, or FileNotFoundError if an object has been merged or refiled since it was listed."""
@@ -175,7 +199,7 @@ class Archive:
             for group in objects.grouped(small, MERGED_BYTES) if len(small) > SMALL_OBJECTS else []:
                 # A rebuild reports damage. An object that is missing has been merged by another process.
                 with suppress(Damaged, FileNotFoundError):
-                    name = layout.messages(folder, STREAM, timed_name(), objects.fingerprint(group))
+                    name = layout.messages(folder, STREAM, min(item.part for item in group), objects.fingerprint(group))
                     self.store.create(name, objects.encode(self.read(group)))
                     self.remove(group)
                     merged += len(group)
@@ -252,3 +276,8 @@ class Archive:
             request, name = make(listed), layout.replacement(self.epoch, day, max(listed.requests, default=0) + 1)
             if self.store.create(name, request.model_dump_json().encode()):
                 return request
+
+
+def _first_arrival(batches: list[pa.Table]) -> str:
+    """A timed name of the earliest publish time, by which `tidy` knows when to look into an object for what expires."""
+    return timed_name(min((pc.min(batch["publish_time"]).as_py() for batch in batches), default=None))

@@ -3,6 +3,8 @@
 <epoch>/dt=<day>/*.parquet                 messages under their event day
 <epoch>/undated/<rule>/dt=<day>/*.parquet  messages whose time <rule> could not read, under their arrival day
 <epoch>/dt=<day>/replace-<n>.json          a request to set some of the day's loads aside
+sealed/dt=<day>/*.parquet                  what has not yet expired of a sealed day; no rebuild reads it
+erasures/<timed name>.json, .receipt       an erasure's hashes, and its counts once it has finished
 loads/<id>.json, .done, .watched           a load's record, that it is complete, and that `load --watch` is done with it
 files/<sha256>/<name>                      a delivered file, unchanged
 catalog/<n>.json                           the spec that is applied; the highest number is current
@@ -14,6 +16,11 @@ import re
 from datetime import date
 
 CATALOG = "catalog"
+ERASURES = "erasures"
+SALT = f"{ERASURES}/salt"
+FILES = "files"
+LOADS = "loads"
+SEALED = "sealed"
 PLANS = "plans"
 STAGING = "staging"
 
@@ -40,20 +47,28 @@ def replacement(epoch: str, day: date, number: int) -> str:
 
 
 def load_record(load_id: str) -> str:
-    return f"loads/{load_id}.json"
+    return f"{LOADS}/{load_id}.json"
 
 
 def load_done(load_id: str) -> str:
-    return f"loads/{load_id}.done"
+    return f"{LOADS}/{load_id}.done"
 
 
 def load_watched(load_id: str) -> str:
-    return f"loads/{load_id}.watched"
+    return f"{LOADS}/{load_id}.watched"
 
 
 def delivered_file(sha256: str, path: str) -> str:
     name = re.sub(r"[^\w.-]", "_", path.rpartition("/")[2], flags=re.ASCII)[-200:].lstrip(".")
-    return f"files/{sha256}/{name}"
+    return f"{FILES}/{sha256}/{name}"
+
+
+def erasure(erasure_id: str) -> str:
+    return f"{ERASURES}/{erasure_id}.json"
+
+
+def receipt(erasure_id: str) -> str:
+    return f"{ERASURES}/{erasure_id}.receipt"
 
 
 def catalog(number: int) -> str:

@@ -31,6 +31,8 @@ class LoadRecord(BaseModel):
     day: date
     #: A hash of the options that the file was read with. Version 1 did not record them.
     options: str | None = None
+    #: Those options themselves, with which `erase` reads the delivered file again.
+    read_with: str = "{}"
 
     @property
     def summary(self) -> dict[str, str]:
@@ -67,6 +69,19 @@ class Loads:
 
     def keep_file(self, record: LoadRecord, copy: Path) -> None:
         self.store.create(record.archived_as, copy)
+
+    def delivered_files(self) -> dict[str, dict[str, LoadRecord]]:
+        """Each delivered file that is kept, with the records of its loads by their ids."""
+        kept: dict[str, dict[str, LoadRecord]] = {name: {} for name in self.store.objects(layout.FILES)}
+        hashes = {name.split("/")[1][:32] for name in kept}
+        for name in self.store.objects(layout.LOADS):
+            load_id, _, suffix = name.removeprefix(f"{layout.LOADS}/").partition(".")
+            if suffix == "json" and load_id[:32] in hashes and (record := self.record(load_id)).archived_as in kept:
+                kept[record.archived_as][load_id] = record
+        return kept
+
+    def drop_file(self, archived_as: str) -> None:
+        self.store.delete(archived_as)
 
     def finish(self, load_id: str, digest: str) -> None:
         """From now on the load's rows count. `digest` is a hash of all its messages."""

@@ -51,6 +51,11 @@ class Archived:
         return self.name.rpartition("/")[2].split("-")[0]
 
     @property
+    def part(self) -> str:
+        """In a streamed object this is a timed name, of its first message's publish time or, in version 1, later."""
+        return self.name.rpartition("/")[2].split("-")[1]
+
+    @property
     def token(self) -> int:
         return int(self.name.removesuffix(".parquet").rpartition("-")[2], 16)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 
 from headrace import timed_names
 from headrace.archive import layout
@@ -35,7 +36,7 @@ class Scratch:
 
 @contextmanager
 def scratch_folder(store: Store) -> Iterator[Scratch]:
-    """The folder is emptied after the block, or by `drop_abandoned` if this process is killed."""
+    """The folder is emptied after the block, or by `tidy` if this process is killed."""
     scratch = Scratch(store, f"{layout.STAGING}/{timed_names.timed_name()}")
     try:
         yield scratch
@@ -44,14 +45,17 @@ def scratch_folder(store: Store) -> Iterator[Scratch]:
             store.delete(name)
 
 
-def drop_abandoned(store: Store) -> int:
-    """Delete what killed commands left behind, and return how many objects that was."""
-    dropped = [
+def made_before(store: Store, moment: datetime) -> list[str]:
+    """The objects of all work in progress that began before this moment. Its command may have been killed."""
+    return [
         name
         for folder in (layout.STAGING, FolderStore.DRAFTS)
         for name in store.objects(folder)
-        if timed_names.abandoned(name.removeprefix(f"{folder}/"))
+        if timed_names.made_before(name.removeprefix(f"{folder}/"), moment)
     ]
-    for name in dropped:
+
+
+def drop(store: Store, names: list[str]) -> int:
+    for name in names:
         store.delete(name)
-    return len(dropped)
+    return len(names)

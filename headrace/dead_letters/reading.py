@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from headrace import clients
 from headrace.archive.catalog import Catalog
 from headrace.archive.epoch import Archive
+from headrace.archive.layout import SEALED
 from headrace.dead_letters.letter import Identity, Letter
 from headrace.pubsub import IDLE_SECONDS, Leases
 from headrace.target import Target
@@ -24,10 +25,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Leased:
-    """Letters that are acknowledged together or not at all."""
+    """Letters under one lease, and the ack id of each."""
 
     letters: list[Letter]
     lease: int
+    ack_ids: list[str]
 
 
 class LetterReader:
@@ -66,6 +68,11 @@ class LetterReader:
         self._leases.acknowledge(leased.lease)
         self._acknowledged += len(leased.letters)
 
+    def acknowledge_only(self, ack_ids: list[str]) -> None:
+        """The other letters of their lease stay held."""
+        clients.pubsub(self._target).acknowledge(self._target.dead_letter_subscription, ack_ids)
+        self._acknowledged += len(ack_ids)
+
     def _was_there(self, letter: Letter) -> bool:
         """Whether the letter was waiting at the start. A redrive knows its own by token, whatever the clocks say."""
         return letter.sent_at <= self._started and letter.redrive != self._redrive
@@ -80,7 +87,9 @@ class LetterReader:
                 unwanted.append(ack_id)
         if unwanted:
             self._leases.hold(unwanted)
-        return [Leased([letters[ack_id] for ack_id in group], self._leases.hold(group)) for group in groups.values()]
+        return [
+            Leased([letters[ack_id] for ack_id in group], self._leases.hold(group), group) for group in groups.values()
+        ]
 
 
 def with_bytes(target: Target, letter: Letter) -> Letter:
@@ -91,7 +100,7 @@ def with_bytes(target: Target, letter: Letter) -> Letter:
     if (day := letter.archived_under) is None:
         return letter
     catalog = Catalog.read(clients.store(target))
-    for epoch in (catalog.epoch, *catalog.retired):
+    for epoch in (catalog.epoch, *catalog.retired, SEALED):
         archive = Archive(clients.store(target), epoch, "", tuple(catalog.rules))
         if len(found := archive.find(day, {letter.identity})):
             attributes = json.loads(found["attributes"][0].as_py() or "{}")

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
@@ -79,13 +79,14 @@ class Decoder:
             if column.expr:
                 self._computed[name] = Expression(f"columns.{name}.expr", column.expr, pa.schema(fields), column.type)
             fields.append(schema.field(name, column))
-        #: The spec's columns, then the lookups'.
-        self.columns = pa.schema([*fields, *(each for lookup in self._lookups.values() for each in lookup.rows.schema)])
+        read = pa.schema([*fields, *(each for lookup in self._lookups.values() for each in lookup.rows.schema)])
+        #: The spec's stored columns, then the lookups'.
+        self.columns = pa.schema([field for field in read if field.name not in spec.unstored])
         self.schema = pa.schema([*self.columns, *ADDED_FIELDS])
-        #: The columns of `Decoded.values`.
-        self.values_schema = self.schema
-        self._where = Expression("where", spec.where, self.columns) if spec.where else None
-        self._rules = {name: Expression(f"rules.{name}", text, self.columns) for name, text in spec.rules.items()}
+        #: The columns of `Decoded.values`, among which are those that no table stores.
+        self.values_schema = pa.schema([*read, *ADDED_FIELDS])
+        self._where = Expression("where", spec.where, read) if spec.where else None
+        self._rules = {name: Expression(f"rules.{name}", text, read) for name, text in spec.rules.items()}
         self._time_inputs = inputs_of(spec, spec.time) if spec.time else []
         taken_bytes = sum(
             int(row_bytes(lookup.rows).max(initial=0)) for lookup in self._lookups.values() if lookup.rows.num_columns
@@ -95,13 +96,14 @@ class Decoder:
         self._outside = {
             name: column for name, column in spec.columns.items() if not (column.reads_record or column.expr)
         }
-        self._opener = None
+        #: None if each message is one JSON object, which the columns read as it is.
+        self.opener = None
         if spec.opens_messages:
-            self._opener = opening.Opener(spec, read_files(spec) if files is None else files, self._estimator)
+            self.opener = opening.Opener(spec, read_files(spec) if files is None else files, self._estimator)
 
     def sizes(self, messages: pa.Table) -> np.ndarray:
         """An upper estimate of the bytes that each message decodes to."""
-        return (self._opener or self._estimator).sizes(messages)
+        return (self.opener or self._estimator).sizes(messages)
 
     def batches(self, messages: pa.Table) -> Iterator[pa.Table]:
         """Slices of the messages whose rows are small enough to hold. Give `decode` one at a time."""
@@ -109,8 +111,8 @@ class Decoder:
 
     def records(self, messages: pa.Table) -> Iterator[pa.Table]:
         """What the columns read: the messages themselves, or the tables of records that `opening` describes."""
-        if self._opener:
-            return self._opener.open(messages)
+        if self.opener:
+            return self.opener.open(messages)
         return iter([opening.with_tombstones(messages) if self._spec.current else messages])
 
     def decode(self, messages: pa.Table, day: date | None = None) -> Decoded:
@@ -125,6 +127,18 @@ class Decoder:
         placed = self.place(messages, day)
         return placed.days, placed.dated
 
+    def some_values(self, records: pa.Table, names: Sequence[str]) -> pa.Table:
+        """Only these columns of a table from `records`, with null for each value that cannot be read."""
+        fields = pa.schema(map(self.values_schema.field, names))
+        needed = {other for name in names for other in inputs_of(self._spec, name)}
+        inputs = {name: column for name, column in self._spec.columns.items() if name in needed}
+
+        def attempt(some: pa.Table) -> pa.Table:
+            return pa.table(list(map(self._read(some, list(inputs), Budget())[1].get, names)), schema=fields)
+
+        unreadable = fields.empty_table().take(pa.nulls(1, pa.int64()))
+        return pa.concat_tables(in_parts(records, Estimator(inputs), attempt, lambda *_: unreadable))
+
     def _over_records(self, messages: pa.Table, work: Callable[[pa.Table], Part]) -> Part:
         parts = []
         for records in self.records(messages):
@@ -137,8 +151,10 @@ class Decoder:
     def _decode_records(self, records: pa.Table, day: date | None) -> Decoded:
         attempt, refuse = partial(self._decode, day=day), partial(self._refuse, day=day)
         decoded = joined(list(in_parts(records, self._estimator, attempt, refuse)))
-        sent = records["content" if self._opener else "data"]
-        preview = pc.binary_slice(pc.if_else(decoded.rejected, sent, None), 0, PREVIEW_BYTES)
+        sent = records["content" if self.opener else "data"]
+        preview = pc.binary_slice(
+            pc.if_else(decoded.rejected & (not self._spec.unstored), sent, None), 0, PREVIEW_BYTES
+        )
         parents, settled = opening.origins(records, decoded.dated)
         listed = records.select(["message_id", "publish_time"]).append_column("preview", preview)
         return replace(decoded, parents=parents, settled=settled, records=listed)
@@ -163,8 +179,7 @@ class Decoder:
             reason = f"decoding failed with {type(error).__name__}"
             log.warning("The message %s is rejected: %s.", message["message_id"][0], reason)
         rejected, placed = np.ones(1, bool), self._place_records(message, day)
-        nothing = self.schema.empty_table()
-        values = nothing.take(pa.nulls(1, pa.int64()))
+        nothing, values = self.schema.empty_table(), self.values_schema.empty_table().take(pa.nulls(1, pa.int64()))
         return Decoded(nothing, values, pa.array([reason]), rejected, ~rejected, placed.days, placed.dated)
 
     def _decode(self, messages: pa.Table, day: date | None) -> Decoded:
@@ -180,14 +195,17 @@ class Decoder:
         filtered = left_out | self._select(columns, verdicts)
 
         added = [days, self._keys(messages, objects, columns), messages["message_id"], messages["publish_time"]]
-        table = pa.table([*(columns[name] for name in self.columns.names), *added], schema=self.schema)
+        values = pa.table(
+            [*map(columns.get, self.values_schema.names[: -len(added)]), *added], schema=self.values_schema
+        )
+        table = values.drop_columns(self._spec.unstored)
         # Arrow holds a BOOL in a bit, but a row's size counts it as a byte, as the budget does.
         if table.nbytes + budget.spent + limits.COLUMNS > limits.ROW_BYTES:
             verdicts.give(row_bytes(table) > limits.ROW_BYTES, TOO_LARGE)
         accepted = verdicts.codes == 0
         reasons = pa.array(verdicts.reasons, pa.string()).take(verdicts.codes)
         rows = table if accepted.all() else table.filter(accepted)
-        return Decoded(rows, table, reasons, ~accepted & ~filtered, filtered, days, dated)
+        return Decoded(rows, values, reasons, ~accepted & ~filtered, filtered, days, dated)
 
     def _keys(self, records: pa.Table, objects: list[bytes], columns: dict[str, pa.Array]) -> pa.Array:
         if self._spec.key:
@@ -195,7 +213,7 @@ class Decoder:
         attributes = outside.identifying_attributes(records, self._outside)
         if attributes is None and not self._spec.transform:
             return keys.digests(objects)
-        content = records["content" if self._opener else "data"].combine_chunks()
+        content = records["content" if self.opener else "data"].combine_chunks()
         return keys.digests((content if attributes is None else keys.key_bytes([content, attributes])).to_pylist())
 
     def _read(

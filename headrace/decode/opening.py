@@ -13,15 +13,17 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import limits, messages
-from headrace.decode import paths
+from headrace.decode import paths, remains
 from headrace.decode.problems import Verdicts, grouped
 from headrace.decode.results import Decoded, Placed
 from headrace.decode.screening import screen
@@ -56,6 +58,8 @@ class _Opened:
     envelopes: list[bytes] = field(default_factory=list)
     verdicts: list[str | None] = field(default_factory=list)
     size: int = 0
+    #: The indexes of the records of each message that has lost others to an erasure, by its place among these.
+    indexes: dict[int, list[int]] = field(default_factory=dict)
 
 
 class Opener:
@@ -63,7 +67,7 @@ class Opener:
         self._message, self._estimator = spec.message, estimator
         self._has_tombstones = bool(spec.current)
         self._codec = codec_for(spec, files)
-        self._transform = Transform(spec.transform, files) if spec.transform else None
+        self._transform = Transform(spec.transform, files, not spec.unstored) if spec.transform else None
         self._reads_attributes = any(column.attribute or column.meta for column in spec.columns.values())
         self._envelope_fields = {
             str(step).casefold()
@@ -93,7 +97,10 @@ class Opener:
         columns = (batch[name].to_pylist() for name in ("data", "attributes", "message_id"))
         for row, (body, attributes, message_id) in enumerate(zip(*columns, strict=True)):
             try:
-                texts, envelope, size = self._records(body, attributes, message_id)
+                texts, beside, indexes = self._records(body, attributes, message_id)
+                envelope, size = self._measured(texts, beside, attributes)
+                if indexes:
+                    opened.indexes[len(opened.counts)] = indexes
                 verdict = None if texts else NO_RECORDS
             except Exception as error:  # No message may stop the job, whatever it makes a library raise.
                 verdict = str(error) if isinstance(error, Unopenable) else f"opening failed with {type(error).__name__}"
@@ -109,10 +116,29 @@ class Opener:
         if opened.counts or not len(batch):
             yield self._table(batch, opened)
 
-    def _records(self, body: bytes, attributes: str | None, message_id: str) -> tuple[Sequence[Text], bytes, int]:
-        """One message's records and envelope, and the bytes that they take in a table of records."""
+    def without(self, message: dict[str, Any], places: Collection[int], is_unwanted: Callable[[bytes], bool]) -> bytes:
+        """The body of a split message without the records at these places.
+
+        An unwanted field of the envelope goes too, unless a column reads it.
+        """
+        texts, beside, indexes = self._records(message["data"], message["attributes"], message["message_id"])
+        kept = [place for place in range(len(texts)) if place not in places]
+        envelope = {
+            name: msgspec.Raw(text)
+            for name, text in zip(beside, map(msgspec.json.encode, beside.values()), strict=True)
+            if name.casefold() in self._envelope_fields or not is_unwanted(text)
+        }
+        return remains.write([indexes[n] for n in kept] if indexes else kept, [texts[n] for n in kept], envelope)
+
+    def _records(
+        self, body: bytes, attributes: str | None, message_id: str
+    ) -> tuple[Sequence[Text], dict[str, Any], list[int] | None]:
+        """One message's records, the fields beside them, and their indexes if those are not 0, 1, 2 and so on."""
         if attributes and messages.PROBLEM_ATTRIBUTE in attributes:
-            return [body], b"{}", len(body)  # The file reader could not make an object of it, and screening says why.
+            return [body], {}, None  # The file reader could not make an object of it, and screening says why.
+        if self._message.split and body.startswith(remains.START):
+            indexes, records, envelope = remains.read(body)
+            return records, envelope, indexes
         text = self._decompressed(body)
         if self._has_tombstones and text in _TOMBSTONES:
             raise Unopenable(TOMBSTONE)
@@ -122,12 +148,20 @@ class Opener:
                 raise Unopenable(result)
             text = result
         if not self._message.split or text.startswith((GZIP_START, ZSTD_START)):
-            return [text or (b"{}" if self._reads_attributes else b"")], b"{}", len(text)
-        texts, envelope = split(text, self._message.split, self._envelope_fields)
+            return [text or (b"{}" if self._reads_attributes else b"")], {}, None
+        return *split(text, self._message.split), None
+
+    def _measured(self, texts: Sequence[Text], beside: dict[str, Any], attributes: str | None) -> tuple[bytes, int]:
+        """The envelope's fields that columns read, and the bytes that the message takes in a table of records."""
+        if not self._message.split:
+            return b"{}", len(texts[0])
+        envelope = msgspec.json.encode(
+            {name: beside[name] for name in beside if name.casefold() in self._envelope_fields}
+        )
         repeated = len(envelope) + (len((attributes or "").encode()) if self._reads_attributes else 0)
         if len(texts) * (repeated + self._estimator.row_bytes) > limits.MESSAGE_ROWS_BYTES:
             raise Unopenable(f"its records would make over {limits.MESSAGE_ROWS_BYTES:,} bytes of rows")
-        return texts, envelope, len(text) + len(texts) * repeated
+        return envelope, sum(map(len, texts)) + len(texts) * repeated
 
     def _decompressed(self, body: bytes) -> bytes:
         kind = self._message.compression
@@ -152,7 +186,11 @@ class Opener:
         some = batch.slice(opened.first, len(counts))
         ids, attributes = some["message_id"].take(own), some["attributes"]
         if self._message.split:
-            ids = messages.record_ids(ids, np.arange(len(own)) - (counts.cumsum() - counts)[own])
+            firsts = counts.cumsum() - counts
+            indexes = np.arange(len(own)) - firsts[own]
+            for place, given in opened.indexes.items():
+                indexes[firsts[place] :][: len(given)] = given
+            ids = messages.record_ids(ids, indexes)
         if not self._reads_attributes:  # They are then needed only for the file reader's problem.
             attributes = pc.if_else(pc.match_substring(attributes, messages.PROBLEM_ATTRIBUTE), attributes, None)
         data, verdicts = _packed(opened.texts), pa.array(opened.verdicts, pa.string()).take(own)

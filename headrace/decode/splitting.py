@@ -1,6 +1,6 @@
 """Splitting the JSON of one message into its records. Each record keeps its exact text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -28,14 +28,10 @@ class Unopenable(Exception):
     """The message cannot be opened, for this reason. It counts as one rejected record."""
 
 
-def split(text: bytes, where: str | bool, envelope_fields: Collection[str]) -> tuple[Sequence[Text], bytes]:
-    """The records, and as a JSON object those of `envelope_fields` (in lower case) that stand beside their list."""
+def split(text: bytes, where: str | bool) -> tuple[Sequence[Text], dict[str, Any]]:
+    """The records, and the fields that stand beside their list."""
     try:
-        if isinstance(where, str):
-            records, beside = _at_path(text, where)
-            envelope = {name: value for name, value in beside.items() if name.casefold() in envelope_fields}
-        else:
-            records, envelope = _list_or_lines(text), {}
+        records, envelope = _at_path(text, where) if isinstance(where, str) else (_list_or_lines(text), {})
     except msgspec.ValidationError:
         raise Unopenable(f"no list at message.split, {where}") from None
     except (msgspec.DecodeError, UnicodeError):
@@ -44,7 +40,7 @@ def split(text: bytes, where: str | bool, envelope_fields: Collection[str]) -> t
         raise Unopenable(screening.TOO_DEEP) from None
     if len(records) > limits.RECORDS:
         raise Unopenable(TOO_MANY)
-    return records, msgspec.json.encode(envelope)
+    return records, envelope
 
 
 def _list_or_lines(text: bytes) -> Sequence[Text]:

@@ -16,8 +16,12 @@ _as_event = msgspec.json.Decoder(dict, float_hook=Decimal).decode
 
 
 class Transform:
-    def __init__(self, name: str, files: Mapping[str, bytes]) -> None:
-        """`name` is `file.py:function`. The file's source comes from the plan, so a worker needs no copy of it."""
+    def __init__(self, name: str, files: Mapping[str, bytes], quotes_errors: bool = True) -> None:
+        """`name` is `file.py:function`. The file's source comes from the plan, so a worker needs no copy of it.
+
+        Without `quotes_errors`, a reason never has an exception's own words, which may hold a value of the event.
+        """
+        self._quotes_errors = quotes_errors
         self._path, _, function = name.rpartition(":")
         source = files[self._path]
         module = ModuleType(f"headrace_transform_{xxhash.xxh3_64_hexdigest(source)}")
@@ -50,16 +54,16 @@ class Transform:
         except KeyboardInterrupt:
             raise
         except UsageError as error:
-            return f"the transform's result is not JSON: {error}"
+            return "the transform's result is not JSON" + f": {error}" * self._quotes_errors
         except BaseException as error:
-            return f"the transform {self._raised(error)}"
+            return f"the transform {self._raised(error, self._quotes_errors)}"
 
-    def _raised(self, error: BaseException) -> str:
+    def _raised(self, error: BaseException, quoting: bool = True) -> str:
         """The error's own words may quote an event, so they go in the brackets that `reason_group` leaves out."""
         frames = traceback.walk_tb(error.__traceback__)
         lines = [line for frame, line in frames if frame.f_code.co_filename == self._path]
         line = lines[-1] if lines else getattr(error, "lineno", 1)
-        words = traceback.format_exception_only(error)[-1].partition(": ")[2]
+        words = traceback.format_exception_only(error)[-1].partition(": ")[2] if quoting else ""
         words = " ".join(words.split())[:200].encode(errors="replace").decode()
         return f"raised {type(error).__name__} (line {line}{': ' if words else ''}{words})"
 

@@ -37,7 +37,7 @@ class OtherUnits:
 
 
 def _is_epoch(column: Column) -> bool:
-    return column.type in TIME_TYPES and column.format in EPOCH_FORMATS
+    return column.type in TIME_TYPES and column.format in EPOCH_FORMATS and column.store
 
 
 def in_other_units(tokens: pa.Array, unit: str) -> np.ndarray:

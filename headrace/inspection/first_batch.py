@@ -1,5 +1,7 @@
 """Refusing a file whose columns cannot be read without a guess, before any of it is sent or archived."""
 
+import re
+
 import pyarrow as pa
 
 from headrace.decode.screening import screen
@@ -37,7 +39,9 @@ def refuse_ambiguous(spec: Spec, batch: pa.Table, name: str) -> None:
         doubt = marks[path].doubt(column.type == "INT64", commas) if path in marks else date_doubt(sample.texts(tokens))
         if doubt:
             fix = f"In the spec, give that column {doubt.settings}" if doubt.formats else "Export it as 2024-03-25."
-            problems.append(f"{doubt.value[:60]!r} in the column {path} is ambiguous: {doubt.problem}. {fix}")
+            found_out = f"{doubt.value[:60]!r} in the column {path} is ambiguous: {doubt.problem}."
+            is_stored = re.split(r"[.\[]", path)[0] not in spec.unstored
+            problems.append(f"{found_out} {fix}" if is_stored else f"The column {path} is ambiguous. {fix}")
     if problems:
         raise UsageError(f"Nothing was read from {name}:\n" + "\n".join(f"  {problem}" for problem in problems))
 

@@ -14,8 +14,10 @@ def refuse_mismatch(spec: Spec, objects: list[bytes], declared: list[str], name:
     header = declared or _names_of_rows(first)
     unnamed = [field for field in sample.unnamed_fields(first, spec.columns) if field in header]
     if header and set(unnamed) == set(header) and (declared or len(first) > 1):
+        # What was taken for a header may be a row, with a value that the spec keeps out of sight.
+        listed = "" if spec.unstored else f": its fields are {', '.join(repr(field[:40]) for field in header[:10])}"
         raise UsageError(
-            f"{name} has none of the spec's columns: its fields are {', '.join(repr(f[:40]) for f in header[:10])}. "
+            f"{name} has none of the spec's columns{listed}. "
             "Name them with `from` in the spec. If a table has no header, pass --header-row 0, and its fields are "
             "column_1, column_2 and so on. If its separator was misjudged, pass --delimiter."
         )

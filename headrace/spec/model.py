@@ -37,6 +37,7 @@ JSON_TEXT = "json_text"
 _META_TYPES = {"publish_time": ("TIMESTAMP",), "message_id": ("STRING",), "attributes": ("JSON", "RECORD")}
 NUMBER_FORMATS = ("decimal_point", "decimal_comma")
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_LONG_SECONDS = SECONDS | {"w": 7 * 86400, "y": 365.25 * 86400}
 
 
 def _name(value: str) -> str:
@@ -113,6 +114,8 @@ class Column(Section):
     attribute: Texts = []
     meta: Literal["publish_time", "message_id", "attributes"] | None = None
     envelope: Texts = []
+    #: If false, the value is read for expressions, `where`, lookups and rules, and kept in no table.
+    store: bool = True
 
     @model_validator(mode="before")
     @classmethod
@@ -133,6 +136,8 @@ class Column(Section):
             raise ValueError("a column has one source: choose among from, expr, attribute, meta and envelope")
         if not all(field.reads_record for field in self.fields.values()):
             raise ValueError("attribute, meta and envelope belong on a top-level column, not on a field of a RECORD")
+        if not all(field.store for field in self.fields.values()):
+            raise ValueError("`store` belongs on a top-level column; leave the field out, and read it by its path")
         if self.meta and (self.type not in _META_TYPES[self.meta] or self.repeated or self.format):
             raise ValueError(f"{self.meta} is one {' or '.join(_META_TYPES[self.meta])}, and takes no format")
         if self.format:
@@ -308,6 +313,31 @@ class Stream(Section):
     dedupe_for: Duration = timedelta(hours=1)
 
 
+def _age(value: Any) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    found = re.fullmatch(r"(\d{1,10}(?:\.\d+)?) *([smhdwy])", str(value).strip())
+    seconds = float(found[1]) * _LONG_SECONDS[found[2]] if found else 0
+    if not 1 <= seconds <= 100 * _LONG_SECONDS["y"]:
+        # Letter case counts here, since whoever writes 6M may mean months.
+        raise ValueError(
+            f"expected a duration from 1s to 100y, in s, m (minutes), h, d, w or y, as in 90d; got {value!r}"
+        )
+    return timedelta(seconds=seconds)
+
+
+Age = Annotated[timedelta, BeforeValidator(_age), PlainSerializer(lambda age: f"{age.total_seconds():f}s")]
+
+
+class Retention(Section):
+    """How long `tidy` lets data stay. None is for ever."""
+
+    #: This counts from a message's arrival.
+    archive: Age | None = None
+    #: This counts from the end of an event's day.
+    tables: Age | None = None
+
+
 class Gcp(Section):
     project: Annotated[str, Field(pattern=r"^([a-z0-9.-]+:)?[a-z][a-z0-9-]{4,28}[a-z0-9]$")]
     region: Annotated[str, Field(pattern=r"^[a-z]+-[a-z]+\d+$")]
@@ -335,6 +365,7 @@ class Environment(Section):
     gcp: Any = None
     topic: Any = None
     stream: Any = None
+    retention: Any = None
 
 
 class Spec(Section):
@@ -355,12 +386,18 @@ class Spec(Section):
     reports: dict[Name, Annotated[Text | Report, WrapValidator(_report)]] = {}
     views: dict[Name, Text] = {}
     current: Current | None = None
+    subject: str | None = None
+    retention: Retention = Retention()
     stream: Stream = Stream()
     gcp: Gcp | None = None
     environments: dict[Text, Annotated[Environment, BeforeValidator(lambda value: value or {})]] = {}
 
     _folder: Path = Path()
     _environment: str | None = None
+
+    @property
+    def unstored(self) -> list[str]:
+        return [name for name, column in self.columns.items() if not column.store]
 
     @property
     def report_queries(self) -> dict[str, str]:

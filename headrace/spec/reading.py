@@ -131,6 +131,7 @@ def _section_keys(location: tuple[int | str, ...]) -> Iterator[str]:
         "gcp": model.Gcp,
         "keep": model.Keep,
         "message": model.Message,
+        "retention": model.Retention,
         "current": model.Current,
         "reports": model.Report,
         "environments": model.Environment,

@@ -44,6 +44,9 @@ def mistakes(spec: Spec) -> Iterator[str]:
         yield from _plain_column(spec, "time", spec.time, TIME_TYPES)
     if spec.keep.latest is not None:
         yield from _plain_column(spec, "keep.latest", spec.keep.latest)
+    if spec.subject is not None:
+        yield from _plain_column(spec, "subject", spec.subject, ("STRING", "INT64"))
+    yield from _needed_in_tables(spec)
     for name, lookup in spec.lookups.items():
         for match in lookup.match:
             yield from _plain_column(spec, f"lookups.{name}.match", match)
@@ -60,6 +63,17 @@ def mistakes(spec: Spec) -> Iterator[str]:
             for problem in _plain_column(spec, f"current.{key}", name, _IDENTIFYING_TYPES if key == "by" else ())
         ]
         yield from problems or _dropped_changes(spec, spec.current)
+
+
+def _needed_in_tables(spec: Spec) -> Iterator[str]:
+    needed = {"time": [spec.time], "keep": [spec.keep.latest], "subject": [spec.subject]}
+    if spec.current:
+        needed["current"] = [*spec.current.by, *spec.current.latest, *re.findall(r"\w+", spec.current.deleted or "")]
+    for name in spec.unstored:
+        for key in (key for key, names in needed.items() if name.lower() in (str(each).lower() for each in names)):
+            yield f"columns.{name}.store: `{key}` needs this column in the tables; store it, or name another there"
+    if len(spec.unstored) == len(spec.columns):
+        yield "columns: none of them is stored; store at least one"
 
 
 def _dropped_changes(spec: Spec, current: Current) -> Iterator[str]:

@@ -63,5 +63,8 @@ class Warehouse(Protocol):
     def protect_like(self, table: str, model: str) -> None:
         """Give `table` the row access policies and policy tags of `model`, if that exists. `copy` carries them on."""
 
+    def discard_deleted(self) -> None:
+        """Ask that nothing which has been deleted stays in the warehouse's own files, as far as that can be asked."""
+
     def drop(self, name: str) -> None:
         """Drop a table or staged table, if there is one."""

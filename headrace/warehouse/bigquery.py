@@ -160,6 +160,9 @@ class BigQueryWarehouse:
 
         self._call(f"give {table} the access policies of {model}", carry_over)
 
+    def discard_deleted(self) -> None:
+        """BigQuery does so by itself, once the dataset's time travel and fail-safe periods have passed."""
+
     def drop(self, name: str) -> None:
         self._call(f"drop {name}", lambda: self._client.delete_table(self._table(name), not_found_ok=True, **ONCE))
 

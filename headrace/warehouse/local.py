@@ -64,6 +64,9 @@ class LocalWarehouse:
     def protect_like(self, table: str, model: str) -> None:
         """The local warehouse has no access policies."""
 
+    def discard_deleted(self) -> None:
+        self._call("discard_deleted")
+
     def drop(self, name: str) -> None:
         self._call("drop", name)
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from headrace import schema
+from headrace.endpoints import REWRITE_MARK
 from headrace.errors import Conflict, QueryError, ServiceError
 from headrace.infra.local import database_file
 from headrace.infra.local.memory import Memory
@@ -47,6 +48,7 @@ class Database:
 
     def close(self) -> None:
         self._open.close()
+        database_file.rewrite_if_asked(self._path.parent)
 
     def ref(self, table: str) -> str:
         return f"main.{schema.quoted(table)}"
@@ -146,6 +148,10 @@ class Database:
 
     def protect_like(self, table: str, model: str) -> None:
         """The local warehouse has no access policies."""
+
+    def discard_deleted(self) -> None:
+        """DuckDB leaves deleted values in its file. The file is written anew when the database is next closed."""
+        (self._path.parent / REWRITE_MARK).touch()
 
     def drop(self, name: str) -> None:
         try:

@@ -1,6 +1,8 @@
 """Opening the local warehouse's DuckDB file in a folder of any name, and saying why when that fails."""
 
 import glob
+import logging
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -8,7 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import duckdb
+from sqlglot import exp
 
+from headrace.endpoints import REWRITE_MARK
 from headrace.errors import ServiceError
 from headrace.sql import duck
 
@@ -18,6 +22,8 @@ FILE_NAME = "warehouse.duckdb"
 _LOG_SUFFIXES = (".wal", ".wal.checkpoint", ".wal.recovery")
 _DISK_FULL = re.compile("No space left on device|Disk quota exceeded|Disc quota exceeded|File too large")
 _DAMAGED = re.compile("corrupt|checksum|not a valid DuckDB|Could not read enough bytes|replaying WAL", re.IGNORECASE)
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -42,6 +48,34 @@ def opened(folder: Path, **settings: str) -> Iterator[duckdb.DuckDBPyConnection]
                 f"The local warehouse cannot open {path}: {duck.explain(error)} {next_step(error, path)}"
             ) from error
         yield stack.enter_context(connection)
+
+
+def rewrite_if_asked(folder: Path) -> None:
+    """Copy what the closed database holds into a new file, which then takes its place. A kill leaves the old one."""
+    path, work = folder / FILE_NAME, folder / f"{FILE_NAME}.copy"
+    if not (folder / REWRITE_MARK).exists():
+        return
+    try:
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir()
+        os.link(path, work / "old.duckdb")
+        # A log that is left holds commits which the file lacks, so the file alone must not be copied.
+        if any(Path(f"{path}{suffix}").exists() for suffix in _LOG_SUFFIXES) or any(
+            Path(f"{path}.logs").rglob(path.name)
+        ):
+            raise OSError("its latest changes could not be moved into its file")
+        with opened(work) as connection:
+            connection.execute(
+                f"ATTACH {exp.Literal.string(str(work / 'old.duckdb')).sql('duckdb')} AS old (READ_ONLY)"
+            )
+            connection.execute("COPY FROM DATABASE old TO warehouse; CHECKPOINT")
+        (work / FILE_NAME).replace(path)
+        shutil.rmtree(f"{path}.tmp", ignore_errors=True)
+        (folder / REWRITE_MARK).unlink()
+    except (OSError, duckdb.Error, ServiceError) as error:
+        log.error("The local warehouse could not be written anew: %s", error)
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
 
 
 def next_step(error: duckdb.Error, path: Path) -> str:
@@ -84,10 +118,10 @@ def _logs_kept_inside(path: Path) -> Iterator[None]:
             for left in list((inside / suffix).rglob(path.name)):
                 left.replace(usual)
             if asking:
-                log = inside / suffix / path.relative_to(asking)
-                log.parent.mkdir(parents=True, exist_ok=True)
+                kept = inside / suffix / path.relative_to(asking)
+                kept.parent.mkdir(parents=True, exist_ok=True)
                 if usual.exists():
-                    usual.replace(log)
+                    usual.replace(kept)
                 link = asking.with_name(asking.name.replace("?", f"{suffix}?", 1))
                 if link.is_symlink():
                     link.unlink()

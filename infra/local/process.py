@@ -14,12 +14,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from headrace.backoff import poll
-from headrace.endpoints import LOCK_FILE, Endpoints, NotRunning, lock_holder
+from headrace.endpoints import LOCK_FILE, REWRITE_MARK, Endpoints, NotRunning, lock_holder
 from headrace.errors import HeadraceError
 
 LOG_FILE = "services.log"
 START_SECONDS = 120
 STOP_SECONDS = 20
+#: After an erasure or an expiry, stopping includes a copy of the whole warehouse.
+REWRITE_SECONDS = 3_600
 LONGEST_POLL_SECONDS = 0.05
 
 log = logging.getLogger(__name__)
@@ -69,14 +71,26 @@ def start(home: Path) -> bool:
 
 def stop(home: Path) -> bool:
     """False if they were not running. If they are slow to stop they are killed, which loses nothing."""
-    if lock_holder(home) is None:
-        return False
+    stopped = lock_holder(home) is not None and _stop(home)
+    if (home / REWRITE_MARK).exists():
+        log.warning(
+            "Erased or expired values may still be in the warehouse's file. Run `headrace up` and `headrace down` to "
+            "write it anew. If this comes again, read %s.",
+            home / LOG_FILE,
+        )
+    return stopped
+
+
+def _stop(home: Path) -> bool:
     poll(lambda: lock_holder(home) != 0, 1, LONGEST_POLL_SECONDS)
     for number in (signal.SIGTERM, signal.SIGKILL):
         if pid := lock_holder(home):
             with suppress(ProcessLookupError):
                 os.kill(pid, number)
-        if poll(lambda: lock_holder(home) is None, STOP_SECONDS, LONGEST_POLL_SECONDS):
+        rewriting = number == signal.SIGTERM and (home / REWRITE_MARK).exists()
+        if poll(
+            lambda: lock_holder(home) is None, REWRITE_SECONDS if rewriting else STOP_SECONDS, LONGEST_POLL_SECONDS
+        ):
             return True
     raise HeadraceError(f"The local services in {home} did not stop. If they run in a container, stop that.")
 

@@ -173,7 +173,7 @@ def _add_rejections(
     for index, reason in zip(rejected.tolist(), decoded.reasons.take(rejected).to_pylist(), strict=True):
         group = reason_group(reason)
         if len(result.rejections) < shown or group not in reasons:
-            data = decoded.records["preview"][index].as_py().decode(errors="backslashreplace")
+            data = (decoded.records["preview"][index].as_py() or b"").decode(errors="backslashreplace")
             result.rejections.append(
                 {"file": path, "row": rows_before + int(decoded.parents[index]) + 1, "reason": reason, "data": data}
             )

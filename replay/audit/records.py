@@ -30,7 +30,10 @@ def problems(job: Job, day: date, sources: Sources, raw: int) -> Iterator[str]:
     accept = f"To accept the day as it is: {job.target.command(f'replay --date {day} --force')}"
     yield from _read_twice(job, sources)
     since = history[max(forced, default=0) :]
-    for problem in {*_shrunk(job, since, counted, set_aside, raw), *_slipped_through(since, set_aside)}:
+    # An erasure or an expiry rightly leaves the archive with less than the runs before it saw.
+    last_removal = max((place for place, run in enumerate(since) if run.action in ("erasure", "expiry")), default=0)
+    counting = [] if any(run.sealed for run in history) else since[last_removal:]
+    for problem in {*_shrunk(job, counting, counted, set_aside, raw), *_slipped_through(since, set_aside)}:
         yield f"{problem} {accept}"
     if not forced:
         yield from (f"{problem} {accept}" for problem in _came_back(job, day, sources))

@@ -17,6 +17,7 @@ from headrace.replay.rebuild.days import ATTEMPTS
 from headrace.replay.rebuild.judging import lost_messages
 from headrace.replay.stage.runner import Runner
 from headrace.replay.stage.steps import Staged
+from headrace.spec.model import Retention
 
 KINDS = ("missing", "extra", "different")
 
@@ -44,6 +45,9 @@ class Audit:
     problems: list[str]
     #: Whether messages for the day arrived during the audit. They can show as missing or extra.
     still_arriving: bool
+    #: Whether the day is sealed, and whether it is past `retention.tables`. Both are None where nothing expires.
+    sealed: bool | None = None
+    expired: bool | None = None
 
     @property
     def adds_up(self) -> bool:
@@ -52,10 +56,13 @@ class Audit:
 
 def audit(job: Job, day: date, runner: Runner) -> Audit:
     tables, published, before = job.tables, runs.published(job.tables).get(day), job.archive.sources(day)
+    sealed = bool(published and published.sealed)
+    if day < runs.first_day_kept(job.spec) and not (published and published.plan):
+        return Audit(day, 0, 0, 0, 0, 0, 0, 0, 0, {kind: [] for kind in KINDS}, [], False, sealed, True)
     with refiling.previewed(job) as preview, _staged(job, day, runner, preview) as (sources, staged):
         if faults := [*(fault.finding for fault in staged.faults), *filter(None, [sources.damage])]:
             raise DoesNotAddUp("\n".join(f"{day} cannot be built: {fault}" for fault in faults))
-        with build(tables, day, staged) as candidate:
+        with build(tables, day, staged, published) as candidate:
             stored = [compare.view_with_digests(tables)]
             # A copy in `_live` can hide that a row is gone from `_daily`, but only until `_live` is tidied.
             if runs.is_current(published, before, job):
@@ -68,6 +75,8 @@ def audit(job: Job, day: date, runner: Runner) -> Audit:
                 problems += _view_problems(job, candidate)
     arriving = job.archive.sources(day).fingerprint != before.fingerprint
     figures: dict[str, Any] = {**found, **candidate.counts}
+    if sealed or job.spec.retention != Retention():
+        figures |= {"sealed": sealed, "expired": False}
     return Audit(date=day, **figures, problems=problems, still_arriving=arriving)
 
 

@@ -6,8 +6,9 @@
 4. The load is marked as complete (`loader.py`). Until then no rebuild reads its rows.
 """
 
+import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -25,8 +26,10 @@ from headrace.decode.results import Placed
 from headrace.errors import Conflict, UsageError
 from headrace.identity import short_hash
 from headrace.job import Job
+from headrace.replay.erase.delivered_files import holds_erased
 from headrace.replay.load import readings
 from headrace.replay.load.delivery import Delivery
+from headrace.replay.runs import Run
 from headrace.spec import zones
 
 REASONS_READ = 100
@@ -41,6 +44,8 @@ class Load:
     #: The days on which the file was replaced, and which this reading leaves as they are.
     replaced_on: frozenset[date]
     rows: int = 0
+    #: For each day, the records of erased subjects, which are not archived.
+    erased: Counter[date] = field(default_factory=Counter)
     digest: readings.Digest = field(default_factory=readings.Digest)
     days: set[date] = field(default_factory=set)
     #: The rows with no readable time, the day that they are filed under, and why the first of them have none.
@@ -54,7 +59,12 @@ class Load:
 
 
 def archive_rows(
-    job: Job, delivery: Delivery, run_name: str, replacing: bool, on_share: Callable[[float], object]
+    job: Job,
+    delivery: Delivery,
+    run_name: str,
+    replacing: bool,
+    sealed: Mapping[date, Run],
+    on_share: Callable[[float], object],
 ) -> Load:
     """Steps 1 to 3. A known load is only read, for its days, unless it is about to replace or correct another."""
     archive = job.archive
@@ -70,14 +80,22 @@ def archive_rows(
     writing = replacing or load.corrects or not reading.known
     way_of_reading = short_hash([delivery.options_hash, archive.rule])[:8]
     writes: list[Future[list[Archived]]] = []
-    record = None
+    record, erasures_before = None, job.eraser().subjects.count
+    for other in archive.loads.records(reading.others) if sealed and not reading.known else ():
+        _refuse_if_sealed(delivery, [day for day, run in sealed.items() if other.summary in run.loads])
+    _refuse_if_sealed(delivery, sealed.keys() & {delivery.day} if replacing else ())
     try:
         with ThreadPoolExecutor(1) as writer:  # One batch is written while the next is read.
             for batch in delivery.batches(job.spec, on_share):
                 record = record or _begin(job, delivery, reading, run_name)
                 times = pa.repeat(pa.scalar(record.loaded_at, messages.TIMESTAMP), len(batch))
                 batch = pa.table([*batch.columns, times], schema=messages.SCHEMA)
+                first_row, load.rows = load.rows, load.rows + len(batch)
+                load.digest.add(batch)
+                batch = _without_erased(job, load, batch, record.day)
                 placed = job.decoder.place(batch, record.day)
+                if load.corrects or (replacing and not delivery.day):
+                    _refuse_if_sealed(delivery, sealed.keys() & placed.days.filter(placed.dated).unique().to_pylist())
                 if writes:
                     writes[-1].result()
                 if writing:
@@ -86,7 +104,7 @@ def archive_rows(
                         filed = filed.where(pc.equal(filed.days, only_day).to_numpy(zero_copy_only=False))
                     if replaced_on:
                         filed = filed.where(~np.asarray(pc.is_in(filed.days, pa.array(replaced_on))))
-                    part = f"{way_of_reading}_{load.rows:012}"
+                    part = f"{way_of_reading}_{first_row:012}"
                     writes.append(writer.submit(archive.write, batch, *filed, origin=load.load_id, part=part))
                 load.undated_day = record.day
                 _count(load, job.decoder, batch, placed)
@@ -96,9 +114,29 @@ def archive_rows(
         raise
     if writes:
         writes[-1].result()
-    if record and not reading.known:
+    if record and not reading.known and not load.erased:
         archive.loads.keep_file(record, delivery.copy)
+        # An erasure that began during the load may have looked for the file too early.
+        if (eraser := job.eraser()).subjects.count != erasures_before and holds_erased(job, eraser, record):
+            archive.loads.drop_file(record.archived_as)
     return load
+
+
+def _refuse_if_sealed(delivery: Delivery, days: Collection[date | None]) -> None:
+    if days:
+        raise UsageError(
+            f"{delivery.path} would replace earlier rows of {min(map(str, days))}, which is sealed: its raw data "
+            "has begun to expire. To add the file's rows to that day, load it without --replace, and with the options "
+            "that it was first loaded with."
+        )
+
+
+def _without_erased(job: Job, load: Load, batch: pa.Table, day: date) -> pa.Table:
+    kept, erased = job.eraser().clean(batch)
+    if len(erased):
+        load.erased += Counter(job.decoder.place(batch, day).days.to_pylist())
+        load.erased -= Counter(job.decoder.place(kept, day).days.to_pylist())
+    return kept
 
 
 def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: str) -> LoadRecord:
@@ -111,6 +149,7 @@ def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: st
         loaded_at=now,
         day=delivery.day or now.astimezone(zones.zone(job.spec.timezone)).date(),
         options=delivery.options_hash,
+        read_with=json.dumps(vars(delivery.options)),
     )
     record = job.archive.loads.begin(reading.load_id, wanted)
     if record.options != wanted.options and not reading.known:
@@ -121,8 +160,6 @@ def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: st
 
 
 def _count(load: Load, decoder: Decoder, batch: pa.Table, placed: Placed) -> None:
-    load.rows += len(batch)
-    load.digest.add(batch)
     load.days |= set(placed.days.filter(placed.dated).unique().to_pylist())
     if load.undated < REASONS_READ and not placed.dated.all():
         examples = batch.take(np.unique(placed.parents[~placed.dated][: REASONS_READ - load.undated]))

@@ -1,16 +1,16 @@
 """`load`: files into the archive, and then a rebuild of the days that they touch."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 
 from headrace import files
 from headrace.archive.catalog import Catalog
 from headrace.decode.decoder import inputs_of
-from headrace.errors import Conflict, UsageError
+from headrace.errors import UsageError
 from headrace.progress import WorkProgress
 from headrace.replay import refiling, runs
 from headrace.replay.load.archiving import Load, archive_rows
@@ -40,6 +40,10 @@ class Loader:
     #: What was wrong with the files that could not be loaded. One bad file does not stop the others.
     problems: list[str] = field(default_factory=list)
 
+    @cached_property
+    def _sealed(self) -> dict[date, Run]:
+        return {day: run for day, run in runs.published(self.rebuild.job.tables).items() if run.sealed}
+
     def load(self, found: list[files.DataFile]) -> Iterator[Run]:
         done = []
         for place, file in enumerate(found):
@@ -60,7 +64,7 @@ class Loader:
             self.rebuild.on_progress(WorkProgress("Archiving", (place + share) / count))
 
         report(0)
-        load = archive_rows(self.rebuild.job, delivery, self.rebuild.name, self.replacing, report)
+        load = archive_rows(self.rebuild.job, delivery, self.rebuild.name, self.replacing, self._sealed, report)
         if not load.rows and not self.day:
             raise UsageError(
                 f"{load.path} has no rows. Check that it was delivered whole. If it is a table with one row and no "
@@ -69,6 +73,9 @@ class Loader:
         how = ", already in the archive" if load.reading.known else " archived"
         how = " archived, in place of the way it was read before" if load.corrects else how
         log.info("%s: %s rows%s.", load.path, f"{load.rows:,}", how)
+        if load.erased:
+            erased = f"{load.erased.total():,}"
+            log.info("%s: %s erased subjects' rows are left out, and no copy of the file is kept.", load.path, erased)
         if load.undated:
             reasons = "; ".join(reason for reason, _ in load.undated_reasons.most_common(5))
             message = (
@@ -93,8 +100,8 @@ class Loader:
         # With --date, a row from another day must not replace that day's loads.
         for day in (named or set().union(*(load.days for load in done))) if self.replacing else ():
             set_aside[day] = job.archive.replace_loads(day, {load.load_id for load in filled})
-        if set_aside:
-            self._tell_a_running_build()
+        if set_aside and Catalog.interrupt_build(job.archive.store, job.epoch).supersedes(job.epoch):
+            raise superseded()
         for load in filled:
             job.archive.loads.finish(load.load_id, load.digest.value)
         if set_aside:  # A load that counts again was passed over by each refiling while it was set aside.
@@ -102,7 +109,11 @@ class Loader:
         for load in filled:
             self._warn_if_replaced(load)
         consent = replace(self.rebuild.consent, replacing=set_aside)
-        return replace(self.rebuild, consent=consent).publish(sorted(days))
+        erased = sum((load.erased for load in done), Counter[date]())
+        if erased:  # A day is listed for its erased rows, unless it has nothing else.
+            days |= erased.keys() & runs.published(job.tables).keys()
+        ended = replace(self.rebuild, consent=consent).publish(sorted(days))
+        return (replace(run, erased=erased[run.day]) for run in ended) if erased or job.spec.subject else ended
 
     def _correct_readings(self, done: list[Load]) -> dict[date, frozenset[str]]:
         """Set the earlier readings of these files aside. Returns them, for each day that either reading touches."""
@@ -116,16 +127,6 @@ class Loader:
         for day in leaving:
             archive.swap_loads(day, leaving[day], coming[day])
         return dict(leaving)
-
-    def _tell_a_running_build(self) -> None:
-        """Changing the catalog keeps `replay --all` from switching to a copy that it made before these requests."""
-        job = self.rebuild.job
-        while not (catalog := Catalog.read(job.archive.store)).supersedes(job.epoch):
-            with suppress(Conflict):
-                if catalog.building:
-                    catalog.change(job.archive.store)
-                return
-        raise superseded()
 
     def _warn_if_replaced(self, load: Load) -> None:
         archive = self.rebuild.job.archive

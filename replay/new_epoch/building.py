@@ -23,6 +23,7 @@ from headrace.replay.rebuild import checks, losses
 from headrace.replay.rebuild.candidate import absent_from
 from headrace.replay.rebuild.days import Rebuild
 from headrace.replay.rebuild.judging import failure
+from headrace.replay.retention import carrying
 from headrace.replay.runs import Finding, Run
 from headrace.replay.stage.steps import as_parquet
 from headrace.tables import DUPLICATES_SCHEMA, SCRATCH
@@ -54,10 +55,16 @@ class Snapshot:
         return cls(published, held, requests, days, objects + refiling.left_in_retired_epochs(old, catalog))
 
     def overtaken(self, old: Job) -> bool:
-        """Whether loads have been set aside since. Whatever has only been added can follow after the switch."""
+        """Whether loads were set aside, or a sealed day changed, since. What was only added can follow the switch."""
         now = old.archive.days()
         dropped = any(not then.loads <= now.get(day, Sources()).loads for day, then in self.days.items())
-        return dropped or old.archive.requests() != self.requests
+        sealed = {day: run.run_id for day, run in runs.published(old.tables).items() if run.sealed}
+        resealed = sealed != {day: run.run_id for day, run in self.sealed.items()}
+        return dropped or resealed or old.archive.requests() != self.requests
+
+    @property
+    def sealed(self) -> dict[date, Run]:
+        return {day: run for day, run in self.published.items() if run.sealed}
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,8 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     new, force = rebuild.job, rebuild.consent.force
     migration.create(new.tables)
     _protect(new)
+    sealed, first = snapshot.sealed, runs.first_day_kept(new.spec)
+    carrying.carry(old, new, sealed)
     findings: dict[date, list[Finding]] = defaultdict(list)
     dated: Counter[date] = Counter()
     log.info("Refiling %s archive objects.", f"{len(snapshot.objects):,}")
@@ -79,18 +88,23 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     for place, group in enumerate(groups):
         rebuild.on_progress(WorkProgress("Refiling", place / len(groups)))
         try:
-            dated[group[0].day] += refiling.copy(new, group, new.archive)
+            settled = carrying.settled_messages(old, group[0].day, group) if group[0].day in sealed else ()
+            for item in group if settled and not new.tables.in_dry_run else ():
+                old.archive.seal_copy(item)
+            dated[group[0].day] += refiling.copy(new, group, new.archive, settled)
         except Damaged as damage:
             findings[group[0].day].append(failure(damage))
         except FileNotFoundError:
             raise Conflict from None
-    results = {run.day: run for run in rebuild.publish(list(new.archive.days()))}
+    every = sorted({*new.archive.days(), *(day for day, run in sealed.items() if run.plan)})
+    past = [day for day in every if day < first]
+    results = {run.day: run for run in rebuild.publish(every[len(past) :])}
 
     visible = _visible_rows(old)
     # A day that was held before, and shows no rows, loses nothing by staying held.
     harmless = snapshot.held.keys() - visible.keys()
     blocked = any(run.status == "held" and day not in harmless for day, run in results.items())
-    for day, rows in visible.items():
+    for day, rows in ((day, rows) for day, rows in visible.items() if day >= first and day not in sealed):
         # Rows that readers got after the snapshot follow once the switch is made.
         if not dated[day] and day not in findings and _unchanged(old, snapshot, day):
             cause = "none of its messages has a readable time under this spec"
@@ -101,7 +115,8 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     for day, finding in _replacements(rebuild, old, snapshot):
         findings[day].append(finding)
     if not blocked:
-        for day, finding in _shrunk(old, new, snapshot, [run.day for run in results.values() if run.status == "held"]):
+        unbuilt = past + [run.day for run in results.values() if run.status == "held"]
+        for day, finding in (pair for pair in _shrunk(old, new, snapshot, unbuilt) if pair[0] >= first):
             findings[day] = findings[day] or [finding]
     for day, found in findings.items():
         run = results.get(day) or rebuild.new_run(day, Sources(), datetime.now(UTC))
@@ -166,7 +181,7 @@ def _replacements(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Iterator[tu
 
 @contextmanager
 def _messages_of(new: Job, held: list[date]) -> Iterator[str]:
-    """A subquery of the new epoch's messages. Those of a held day are in no table, so they come from its archive."""
+    """A subquery of the new epoch's messages. Those of a day that did not publish come from its archive."""
     tables, recorded = new.tables, losses.recorded_messages(new.tables)
     if not held:
         yield recorded

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from headrace import clients, migration, startup
-from headrace.archive.catalog import Catalog
+from headrace.archive.catalog import FIRST_EPOCH, Catalog
 from headrace.archive.scratch import scratch_folder
 from headrace.errors import Conflict, HeadraceError
 from headrace.job import Job
@@ -88,7 +88,7 @@ def _build_and_decide(rebuild: Rebuild) -> tuple[Job, Snapshot, Built]:
     if earlier.supersedes(old.epoch):
         raise _taken_over()
     catalog = earlier.change(store, building=epoch)
-    _discard(old, earlier.building)
+    discard(old, earlier.building)
     new = job_for(old, catalog, epoch, f"__{epoch}")
     try:
         snapshot = Snapshot.take(old, catalog)
@@ -106,7 +106,10 @@ def _build_and_decide(rebuild: Rebuild) -> tuple[Job, Snapshot, Built]:
     finally:
         catalog = Catalog.read(store)
         if epoch not in (catalog.epoch, catalog.switching_to and catalog.switching_to.epoch):
-            _discard(old, epoch)
+            discard(old, epoch)
+        # An erasure has discarded the build, so whatever came of it counts for nothing, and it starts again.
+        if catalog.building is None and catalog.epoch == old.epoch:
+            raise Conflict
     return new, snapshot, built
 
 
@@ -138,12 +141,18 @@ def _tables_with(target: Target, suffix: str) -> list[str]:
     return [name for name in clients.warehouse(target).tables() if name.endswith(suffix)]
 
 
+def left_by_switches(job: Job, catalog: Catalog) -> list[str]:
+    """The tables that a `replay --all` had copied into place, but not yet dropped, when it was killed."""
+    switched = tuple(f"__{epoch}" for epoch in (catalog.epoch, *catalog.retired) if epoch != FIRST_EPOCH)
+    return [name for name in job.tables.warehouse.tables() if name.endswith(switched)] if switched else []
+
+
 def drop_tables(target: Target, suffix: str) -> None:
     for name in _tables_with(target, suffix):
         clients.warehouse(target).drop(name)
 
 
-def _discard(old: Job, epoch: str | None) -> None:
+def discard(old: Job, epoch: str | None) -> None:
     """Remove an epoch that never came into use."""
     if epoch:
         warehouse = old.tables.warehouse

@@ -34,9 +34,9 @@ def rejection_reasons(warehouse: Warehouse, source: str) -> dict[str, int]:
 
 
 @contextmanager
-def build(tables: Tables, day: date, staged: Staged) -> Iterator["Candidate"]:
+def build(tables: Tables, day: date, staged: Staged, published: Run | None) -> Iterator["Candidate"]:
     with as_stored(tables, day, {}) as candidate:
-        candidate.fill(staged)
+        candidate.fill(staged, published if published and published.sealed else None)
         yield candidate
 
 
@@ -76,20 +76,28 @@ class Candidate:
         self._warehouse.stage(name, columns, uris)
         return self._warehouse.ref(name)
 
-    def fill(self, staged: Staged) -> None:
-        """Most events come once, so only the others are ranked. The whole day is not written until it publishes."""
+    def fill(self, staged: Staged, sealed: Run | None) -> None:
+        """Most events come once, so only the others are ranked. The whole day is not written until it publishes.
+
+        If the day's published run has `sealed` it, its stored rows stand for the messages that have expired.
+        """
         tables, names = self.tables, self.tables.row_schema.names
         copies = self._staged("copies", pa.schema(map(schema.unmarked, tables.row_schema)), staged.uris["rows"])
         away = self._staged("away", REJECTED_SCHEMA, staged.uris["turned_away"])
+        unowned = staged.uris["elsewhere"] and self._staged("elsewhere", DUPLICATES_SCHEMA, staged.uris["elsewhere"])
+        columns = ", ".join(
+            f"{_with_json(schema.quoted(f.name), f)} AS {schema.quoted(f.name)}" for f in tables.row_schema
+        )
+        earlier_losers = None
+        if sealed:
+            with_json, columns = f"(SELECT {columns} FROM {copies} AS _copy)", listed(names)
+            copies, away, earlier_losers = self._with_stored(with_json, away, unowned or None)
         rivals = self._saved(
             "rivals",
             f"SELECT * FROM {copies} AS _copy "
             f"WHERE _key IN (SELECT _key FROM {copies} AS _each GROUP BY _key HAVING COUNT(*) > 1)",
         )
         winners = self._saved("winners", tables.winners(rivals, names))
-        columns = ", ".join(
-            f"{_with_json(schema.quoted(f.name), f)} AS {schema.quoted(f.name)}" for f in tables.row_schema
-        )
         #: Like `rejected` and `messages`, this is SQL that can follow FROM.
         self.rows = f"""(SELECT {columns} FROM (
             SELECT {listed(names)} FROM {copies} AS _copy
@@ -109,12 +117,18 @@ class Candidate:
         losers = f"""(SELECT DISTINCT event_date, _message_id AS message_id, _publish_time AS publish_time,
             FALSE AS elsewhere FROM {rivals} AS _rival WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner
               WHERE _winner._message_id = _rival._message_id AND _winner._publish_time = _rival._publish_time))"""
-        self._elsewhere = self._records_elsewhere(staged)
-        if self._elsewhere:
-            losers = f"({losers} UNION ALL {self._elsewhere})"
-            self.messages = (
-                f"({self.messages} UNION ALL (SELECT message_id, publish_time FROM {self._elsewhere} AS _e))"
-            )
+
+        def add_losers(source: str) -> str:
+            nonlocal losers
+            added = f"(SELECT DISTINCT * FROM {source} AS _record WHERE {absent_from(self.messages)})"
+            losers = f"({losers} UNION ALL {added})"
+            self.messages = f"({self.messages} UNION ALL (SELECT message_id, publish_time FROM {added} AS _added))"
+            return added
+
+        if earlier_losers:
+            add_losers(earlier_losers)
+        #: A subquery of the records in the day's messages that only other days own, if there are any.
+        self._elsewhere = add_losers(unowned) if unowned else None
         if tables.spec.message.split:
             losers = f"({losers} UNION ALL {self._vanished_records()})"
         self._replacements[tables.duplicates] = losers, DUPLICATES_SCHEMA.names
@@ -127,20 +141,67 @@ class Candidate:
             (SELECT COUNT(*) FROM {winners}) AS winners,
             (SELECT COUNT(*) FROM {self.rejected} WHERE outcome = 'rejected') AS rejected,
             (SELECT COUNT(*) FROM {self.rejected} WHERE outcome = 'filtered') AS filtered""").to_pylist()
+        earlier = sealed.counts["duplicates"] if sealed else 0
         self.counts = {
-            "raw": found["alone"] + found["rivals"] + found["rejected"] + found["filtered"],
+            "raw": earlier + found["alone"] + found["rivals"] + found["rejected"] + found["filtered"],
             "kept": found["alone"] + found["winners"],
-            "duplicates": found["rivals"] - found["winners"],
+            "duplicates": earlier + found["rivals"] - found["winners"],
             "rejected": found["rejected"],
             "filtered": found["filtered"],
         }
 
-    def _records_elsewhere(self, staged: Staged) -> str | None:
-        """A subquery of the records in the day's messages that only other days own, if there are any."""
-        if not staged.uris["elsewhere"]:
-            return None
-        source = self._staged("elsewhere", DUPLICATES_SCHEMA, staged.uris["elsewhere"])
-        return f"(SELECT DISTINCT * FROM {source} AS _record WHERE {absent_from(self.messages)})"
+    def _with_stored(self, copies: str, away: str, unowned: str | None) -> tuple[str, str, str]:
+        """Tables of a sealed day's copies, of what it turned away and of its losers, with the staged ones added.
+
+        What was kept or counted as a duplicate stands. What was turned away is judged again if it has come again.
+        """
+        tables, names = self.tables, listed(self.tables.row_schema.names)
+        ids = "(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {} AS _row)".format
+        rows, turned_away = (
+            f"(SELECT * FROM {self._warehouse.ref(table)} AS _record WHERE event_date = DATE '{self.day}' "
+            f"AND {absent_from(unowned, prefix=prefix) if unowned else 'TRUE'})"
+            for table, prefix in ((tables.daily, "_"), (tables.rejected, ""))
+        )
+        losers = self._saved(
+            "losers",
+            f"SELECT {listed(DUPLICATES_SCHEMA.names)} FROM {self._warehouse.ref(tables.duplicates)} AS _loser "
+            f"WHERE event_date = DATE '{self.day}'",
+        )
+        standing = (
+            f"({ids(rows)} UNION ALL (SELECT message_id, publish_time FROM {losers} AS _loser WHERE NOT elsewhere))"
+        )
+        all_copies = self._saved(
+            "all_copies",
+            f"SELECT {names} FROM {copies} AS _record WHERE {absent_from(standing, prefix='_')} "
+            f"UNION ALL SELECT {names} FROM {rows} AS _stored",
+        )
+        all_away = self._saved(
+            "all_away",
+            f"SELECT * FROM {away} AS _record WHERE {absent_from(standing)} UNION ALL "
+            f"SELECT * FROM {turned_away} AS _record WHERE {absent_from(away)} AND {absent_from(ids(copies))}",
+        )
+        return all_copies, all_away, losers
+
+    def leave_out(self, records: str) -> bool:
+        """Make the stored day without the records in this table, and its counts. False if it has none of them."""
+        tables, ref, counts = self.tables, self._warehouse.ref, dict(self.counts)
+        kinds = {
+            tables.daily: ("'kept'", tables.row_schema.names),
+            tables.rejected: ("outcome", REJECTED_SCHEMA.names),
+            tables.duplicates: ("IF(elsewhere, NULL, 'duplicates')", DUPLICATES_SCHEMA.names),
+        }
+        for table, (kind, columns) in kinds.items():
+            day = f"FROM {ref(table)} AS _record WHERE event_date = DATE '{self.day}'"
+            stays = absent_from(records, prefix="_" if table == tables.daily else "")
+            gone = self._warehouse.query(f"SELECT {kind} AS kind, COUNT(*) AS n {day} AND NOT {stays} GROUP BY 1")
+            if len(gone):
+                kept = self._saved(f"kept{len(self._replacements)}", f"SELECT {listed(columns)} {day} AND {stays}")
+                self._replacements[table] = kept, columns
+            for row in (row for row in gone.to_pylist() if row["kind"]):
+                counts[row["kind"]] -= row["n"]
+                counts["raw"] -= row["n"]
+        self.counts = counts
+        return bool(self._replacements)
 
     def _vanished_records(self) -> str:
         """A subquery of the streamed rows whose message the day has, but which it no longer splits into that record."""
@@ -201,8 +262,7 @@ class Candidate:
 
     def publish(self, run: Run, previous: Run | None) -> None:
         """The day's rows, rejections, reports and run record change together, or Conflict is raised."""
-        retiring = f"UPDATE {self._warehouse.ref(self.tables.runs)} SET is_current = FALSE WHERE {_CURRENT_RUN}"
-        commit(self.tables, run, previous, [retiring, *self.replacing_statements()])
+        commit(self.tables, run, previous, self.replacing_statements())
         # While `replay --all` builds, a candidate that was held belongs to the tables that are still in use.
         held = self.tables.held(self.day)
         if not self.tables.suffix and self._warehouse.schema(held) is not None:
@@ -219,15 +279,18 @@ class Candidate:
         return name
 
 
-def absent_from(source: str, by_message: bool = False) -> str:
-    """A condition that `source` does not have `_record`. With `by_message`, any record of its message will do."""
+def absent_from(source: str, by_message: bool = False, prefix: str = "") -> str:
+    """A condition that `source` does not have `_record`. With `by_message`, any record of its message will do.
+
+    `prefix` is `_` if `_record` is a row of events, whose `message_id` and `publish_time` are named with one.
+    """
     theirs, ours = (
-        f"REGEXP_REPLACE({alias}.message_id, '{RECORD_SUFFIX}', '')" if by_message else f"{alias}.message_id"
-        for alias in ("_other", "_record")
+        f"REGEXP_REPLACE({column}, '{RECORD_SUFFIX}', '')" if by_message else column
+        for column in ("_other.message_id", f"_record.{prefix}message_id")
     )
     return (
         f"NOT EXISTS (SELECT 1 FROM {source} AS _other "
-        f"WHERE {theirs} = {ours} AND _other.publish_time = _record.publish_time)"
+        f"WHERE {theirs} = {ours} AND _other.publish_time = _record.{prefix}publish_time)"
     )
 
 
@@ -238,12 +301,15 @@ def commit(tables: Tables, run: Run, previous: Run | None, statements: list[str]
     """Store the run with these statements, if the day's published run is still `previous`. Else raise Conflict."""
     runs, lock = tables.warehouse.ref(tables.runs), tables.warehouse.ref(tables.lock)
     insertion, parameters = run.insertion(tables)
+    if run.status == "published":
+        statements = [f"UPDATE {runs} SET is_current = FALSE WHERE {_CURRENT_RUN}", *statements]
+    no_erasure = "" if run.erasures_seen is None else f" AND COALESCE(erasures, 0) = {run.erasures_seen}"
     try:
         tables.warehouse.transact(
             [f"UPDATE {lock} SET commits = commits + 1 WHERE TRUE", *statements, insertion],
             {**parameters, "previous": previous.run_id if previous else ""},
             only_if=f"(SELECT COALESCE(MAX(run_id), '') FROM {runs} WHERE {_CURRENT_RUN}) = @previous "
-            f"AND (SELECT COUNT(*) FROM {lock} WHERE epoch = @epoch) > 0",
+            f"AND (SELECT COUNT(*) FROM {lock} WHERE epoch = @epoch{no_erasure}) > 0",
         )
     except Conflict:
         # A commit whose reply was lost is sent again, and then meets its own result.

@@ -8,10 +8,11 @@ from datetime import UTC, date, datetime
 from functools import partial
 
 from headrace.archive.sources import Sources
-from headrace.errors import Conflict, HeadraceError
+from headrace.errors import Conflict, HeadraceError, ServiceError
 from headrace.job import Job
 from headrace.progress import OnProgress, WorkProgress, unwatched
 from headrace.replay import runs
+from headrace.replay.erase import removal
 from headrace.replay.rebuild import compare, losses
 from headrace.replay.rebuild.candidate import Candidate, commit
 from headrace.replay.rebuild.judging import DAY_FAULTS, Consent, StagedDay, failure, judged, judged_again
@@ -68,6 +69,22 @@ class Rebuild:
         course = _Course(InPlace(self.job), partial(self._publish_or_hold, spare_today), follow, {*days}, {*settled})
         return (run for run in self._all(course) if run.status != "planned")
 
+    def settle_after_erasure(self, days: Sequence[date]) -> list[Run]:
+        """Rebuild days from which `erase` has taken records, since another copy of an event may win now.
+
+        No check holds them. A day that has changed in any other way is left pending, to be judged by a replay.
+        """
+
+        def publish(run: Run, candidate: Candidate | None, previous: Run | None) -> None:
+            if candidate and previous and (run.counts["raw"], run.loads) == (previous.counts["raw"], previous.loads):
+                run.checks = [replace(check, accepted=check.forceable and not check.passed) for check in run.checks]
+                if not run.holds(force=False):
+                    run.status = "published"
+                    run.rows_version = previous.rows_version if run.counts == previous.counts else run.rows_version
+                    candidate.publish(run, previous)
+
+        return list(self._all(_Course(InPlace(self.job), publish, False, {*days}, set())))
+
     def show(self, days: Sequence[date], archive: Preview, follow: bool) -> Iterator[Run]:
         """Work out what publishing would change, and change nothing."""
         return self._all(_Course(archive, self._show, follow, {*days}, set()))
@@ -92,11 +109,18 @@ class Rebuild:
         """The days go in order, since a day's checks and reports may read the days before it."""
         while course.waiting:
             self._report(course, 0)
-            yield from self._group(sorted(course.waiting), course)
+            erasures = runs.erasures_begun(self.job.tables)
+            try:
+                yield from self._group(sorted(course.waiting), course, erasures)
+            except (ServiceError, Conflict):
+                # An erasure removes the work of the rebuilds that began before it, which then start again.
+                if runs.erasures_begun(self.job.tables) == erasures:
+                    raise
+                log.info("An erasure has begun; starting again with the days that are left.")
         if course.settled and self.job.spec.lookbacks:
             yield from self._redo_reports(date.max, runs.published(self.job.tables), course)
 
-    def _group(self, days: Sequence[date], course: _Course, attempt: int = 1) -> Iterator[Run]:
+    def _group(self, days: Sequence[date], course: _Course, erasures: int, attempt: int = 1) -> Iterator[Run]:
         """Stage the first of these days together, as many as make one job, and end each in turn."""
         # The runs are read before the archive is listed. A rival that publishes in between then causes a Conflict, so
         # no run can overwrite one that saw more of the archive.
@@ -105,23 +129,38 @@ class Rebuild:
         started, listed = datetime.now(UTC), self._listed(days, course.archive)
         objects = {day: sources.objects for day, sources in listed.items()}
         with self.runner.staged(self.job, objects, lambda share: self._report(course, share * len(listed))) as staged:
+            left_behind = [item for each in staged.values() for item in each.with_erased]
+            if left_behind and isinstance(course.archive, InPlace) and attempt < ATTEMPTS:
+                log.info("The archive still has records of erased subjects; removing them.")
+                removal.remove(self.job, removal.find(self.job, self.job.eraser(), left_behind))
+                yield from self._group(days, course, erasures, attempt + 1)
+                return
             self._hold_where_moving_would_drop_rows(staged)
             if misfiled := [item for each in staged.values() for item in each.misfiled]:
                 self._refuse_endless_refiling(attempt)
                 gained = course.archive.refile_misfiled(misfiled)
                 course.waiting |= gained if course.follow else set()
-                yield from self._group(sorted({*days, *(gained if course.follow else ())}), course, attempt + 1)
+                yield from self._group(
+                    sorted({*days, *(gained if course.follow else ())}), course, erasures, attempt + 1
+                )
                 return
             for place, (day, sources) in enumerate(listed.items(), 1):
                 yield from self._redo_reports(day, published, course)
                 run = self._looking_back(self.new_run(day, sources, started), published, course)
                 known = StagedDay(sources, staged[day], published.get(day), held.get(day))
+                run.erasures_seen = erasures
+                if known.published and known.published.sealed:
+                    run.sealed = True
+                    if runs.is_current(known.published, sources, self.job):
+                        run.rows_version = known.published.rows_version
                 try:
                     with judged(self.job, run, known, self.consent, course.kept) as candidate:
                         course.outcome(run, candidate, known.published)
                 except Conflict:
+                    if runs.erasures_begun(self.job.tables) != erasures:
+                        raise
                     self._allow_another_attempt(day, attempt)
-                    again = list(self._group([day], course, attempt + 1))
+                    again = list(self._group([day], course, erasures, attempt + 1))
                     published |= {each.day: each for each in again if each.status == "published"}
                     yield from again
                     continue
@@ -150,7 +189,7 @@ class Rebuild:
             course.settled.discard(day)
             if runs.reports_are_behind(previous := published[day], published):
                 course.kept = {each: run.counts["kept"] for each, run in published.items()}
-                run = replace(previous, run_id=self.run_id(day), action="reports", status="planned")
+                run = replace(previous, run_id=self.run_id(day), action="reports", status="planned", erasures_seen=None)
                 run = self._looking_back(run, published, course)
                 # A rival that has published the day meanwhile has redone its reports, or left it pending.
                 with suppress(Conflict):

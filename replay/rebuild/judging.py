@@ -53,9 +53,11 @@ def judged(
         run.checks = list(_obstacles(day))
         try:
             run.loads = [record.summary for record in job.archive.loads.records(day.sources.loads)]
+            if day.published and run.sealed:
+                run.loads = day.published.loads + [load for load in run.loads if load not in day.published.loads]
             dropped = losses.dropped_loads(job.archive.loads, day.sources, day.published)
             if not run.checks:
-                candidate = stack.enter_context(build(job.tables, run.day, day.staged))
+                candidate = stack.enter_context(build(job.tables, run.day, day.staged, day.published))
                 run.counts, run.reasons = candidate.counts, candidate.reasons()
                 loaded = any(item.dated and item.origin != STREAM for item in day.sources.objects)
                 run.checks += [*checks.of_an_empty_day(candidate, loaded), *checks.of_the_spec(candidate, kept_by_day)]
@@ -65,10 +67,14 @@ def judged(
         except DAY_FAULTS as error:
             candidate = None
             run.checks.append(failure(error))
-        if dropped:
+        if dropped and run.sealed:
+            run.checks.append(losses.replacement_when_sealed(job.target, run.day))
+        elif dropped:
             as_asked = dropped.keys() <= consent.replacing.get(run.day, set()) or losses.is_retried(run, day.held)
             days = f"--date {run.day}"
             run.checks.append(losses.replacement(job.target, days, dropped.values(), as_asked, consent.covers_losses))
+        if run.sealed and job.suffix and not day.sources.objects:  # A new epoch only carries such a day over.
+            run.checks = [replace(check, accepted=check.forceable and not check.passed) for check in run.checks]
         if consent.force and consent.covers_losses:
             run.checks.append(Finding(FORCED, True, "run with --force"))
         yield candidate
@@ -99,12 +105,14 @@ def _obstacles(day: StagedDay) -> Iterator[Finding]:
     if day.sources.damage:
         yield failure(Damaged(day.sources.damage))
     # A day that had only undated messages is empty once they are refiled, and has no rows to lose.
-    if not day.sources.objects and (not day.published or day.published.counts["kept"]):
+    if not day.sources.objects and (not day.published or (day.published.counts["kept"] and not day.published.sealed)):
         yield checks.empty_archive()
 
 
 def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: Run | None) -> int:
     """How many of the day's messages are in the tables, but not in the sources that the candidate was built from."""
+    if published and published.sealed and (deleted := losses.deleted_rows(job.tables, published)):
+        return deleted
     if published and published.archive_fingerprint == sources.fingerprint:
         return 0
     missing = losses.missing_messages(

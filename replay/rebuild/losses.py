@@ -56,6 +56,22 @@ def replacement(target: Target, days: str, dropped: Iterable[LoadRecord], as_ask
     )
 
 
+def replacement_when_sealed(target: Target, day: date) -> Finding:
+    return Finding(
+        HELD_REPLACEMENT,
+        False,
+        "the day was sealed before this replacement was published, so its loads can no longer be told apart. Withdraw "
+        f"it: {target.command(f'replay --date {day} --withdraw-replacement')}",
+        forceable=False,
+    )
+
+
+def deleted_rows(tables: Tables, sealed: Run) -> int:
+    """How many rows have gone from a sealed day's `_daily`, which is their only copy."""
+    sql = f"SELECT COUNT(*) AS n FROM {tables.warehouse.ref(tables.daily)} WHERE event_date = @day"
+    return max(0, sealed.counts["kept"] - tables.warehouse.query(sql, {"day": sealed.day})["n"][0].as_py())
+
+
 def moves_to_replaced(target: Target, loads: Loads, day: date, bound: Iterable[tuple[str, date]]) -> Finding:
     """`bound` has each load whose records would leave the day for one where it was replaced, with that day."""
     moves = ", ".join(sorted(f"{loads.record(load_id).file} to {other}" for load_id, other in bound))

@@ -30,7 +30,7 @@ from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA
 BUNDLE_BYTES = 8_000_000
 
 #: The kinds of note. The first two are also the name of the check that the day then fails.
-DAMAGED, FAILED, MISFILED, MOVED = "damaged_archive", "build_failed", "misfiled", "moved"
+DAMAGED, FAILED, MISFILED, MOVED, ERASED = "damaged_archive", "build_failed", "misfiled", "moved", "erased"
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ class Staged:
     moved: bool = False
     #: Among these objects are records that the plan puts on another day.
     misfiled: set[Archived] = field(default_factory=set)
+    #: Among these are records of erased subjects, which were left out of what is staged.
+    with_erased: set[Archived] = field(default_factory=set)
 
 
 def bundles(days: Mapping[date, Sequence[Archived]]) -> list[Bundle]:
@@ -84,8 +86,11 @@ def read(bundle: Bundle, job: Job, folder: str) -> Iterator[Piece]:
     kind = "streamed" if bundle.objects[0].origin == STREAM else "loaded"
     with _noting_faults(job, folder, name):
         batches = chain.from_iterable(map(job.decoder.batches, job.archive.read(bundle.objects)))
-        for number, batch in enumerate(batches):
-            yield Piece(bundle.day, f"{name}-{number}", kind, batch)
+        for number, (batch, erased) in enumerate(map(job.eraser().clean, batches)):
+            if len(erased):
+                Scratch(job.archive.store, folder).write(f"{name}.{ERASED}.txt", b"")
+            if len(batch):
+                yield Piece(bundle.day, f"{name}-{number}", kind, batch)
 
 
 def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
@@ -171,6 +176,8 @@ def collect(scratch: Scratch, bundles: Sequence[Bundle]) -> dict[date, Staged]:
             staged.uris[kind].append(scratch.uri(name))
         elif kind == MISFILED:
             staged.misfiled.update(bundles[int(number.partition("-")[0])].objects)
+        elif kind == ERASED:
+            staged.with_erased.update(bundles[int(number)].objects)
         elif kind == MOVED:
             staged.moved = True
         elif (fault := Finding(kind, False, scratch.read(name).decode(), forceable=False)) not in staged.faults:

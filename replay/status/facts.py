@@ -1,11 +1,12 @@
 """Gathering what `status` shows. Nothing is changed, and the fields below are its JSON."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from headrace import migration
+from headrace.archive import erasures
 from headrace.archive.catalog import Catalog
 from headrace.dead_letters import listing
 from headrace.decode import reason_group
@@ -27,7 +28,7 @@ LETTERS_READ = 10_000
 @dataclass(frozen=True)
 class Day:
     date: date
-    status: str  # published, held or pending
+    status: str  # published, sealed, expired, held or pending
     #: The rows that the view has now.
     visible: int
     #: The counts are those of the held run, else of the published one. They are None if the day was never rebuilt.
@@ -105,6 +106,9 @@ class Status:
     unnamed_fields: list[str]
     runs: list[PastRun]
     warnings: list[str]
+    #: The days whose raw data has begun to expire, and those whose rows have, but whose raw data is still archived.
+    sealed: list[date]
+    expired: list[date]
 
 
 def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
@@ -115,10 +119,11 @@ def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
         warnings.append(str(error))
     standing = Standing.read(job)
     published, held, archived = standing.published, standing.held, standing.archived
-    every = sorted({*archived, *published, *held})
+    expired = {day for day in standing.past - held.keys() if not (day in published and published[day].plan)}
+    every = sorted({*archived, *held} | (published.keys() - expired))
     pending = standing.pending
     shown = sorted({*every[-most_days:], *held})
-    days = _days(tables, shown, published, held, set(pending))
+    days = _days(tables, shown, published, held, set(pending), expired)
     warnings += [
         f"{tables.daily} has {rows:,} rows for {day}, where its run published {published[day].counts['kept']:,}. "
         f"Mend it: {job.target.command(f'replay --date {day}')}"
@@ -126,6 +131,10 @@ def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
     ]
     if not warnings:
         warnings += _behind_the_spec(job, catalog, bool(pending))
+    if began := erasures.unfinished_since(job.archive.store):
+        warnings.append(
+            f"The erasure of {began:%Y-%m-%d %H:%M} UTC has not finished. Unless it still runs, run it again."
+        )
     try:
         dead_letters = _dead_letters(job)
     except ServiceError as error:
@@ -144,6 +153,8 @@ def gather(job: Job, catalog: Catalog, most_days: int) -> Status:
         unnamed_fields=unnamed_fields(job, archived),
         runs=list(map(_past, runs.latest(tables, RUNS_SHOWN))),
         warnings=warnings,
+        sealed=sorted(standing.sealed - expired),
+        expired=sorted(expired & archived.keys()),
     )
 
 
@@ -173,23 +184,30 @@ def _among(days: Iterable[date]) -> str:
 
 
 def _days(
-    tables: Tables, shown: list[date], published: Mapping[date, Run], held: Mapping[date, Run], pending: set[date]
+    tables: Tables,
+    shown: list[date],
+    published: Mapping[date, Run],
+    held: Mapping[date, Run],
+    pending: set[date],
+    expired: set[date],
 ) -> list[Day]:
     """A published day's run has counted its rows, so the view is read for the other days alone."""
-    unsettled = {day for day in shown if day in held or day in pending}
+    unsettled = {day for day in shown if day in held or day in pending or day in expired}
     counted = tables.warehouse.query(
         f"SELECT event_date, COUNT(*) AS n FROM {tables.warehouse.ref(tables.view)} "
         f"WHERE {_among(sorted(unsettled))} GROUP BY event_date"
     )
     visible = {row["event_date"]: row["n"] for row in counted.to_pylist()}
     existing = set(tables.warehouse.tables()) if held else set()
+    sealed = {day for day, run in published.items() if run.sealed}
+    states: dict[str, Container[date]] = {"held": held, "pending": pending, "expired": expired, "sealed": sealed}
     days = []
     for day in shown:
         run, candidate = held.get(day) or published.get(day), tables.held(day)
         days.append(
             Day(
                 date=day,
-                status="held" if day in held else "pending" if day in pending else "published",
+                status=next((name for name, among in states.items() if day in among), "published"),
                 visible=visible.get(day, 0) if day in unsettled else published[day].counts["kept"],
                 run_id=run.run_id if run else None,
                 findings={check.name: check.finding for check in held[day].failed} if day in held else {},

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date
 from itertools import islice
 
+from headrace import messages
 from headrace.archive.objects import Archived, Damaged
 from headrace.archive.sources import Sources
 from headrace.decode.screening import screen
@@ -21,6 +22,7 @@ def unnamed_fields(job: Job, archived: Mapping[date, Sources]) -> list[str]:
     for item in islice(_newest(archived), OBJECTS_READ):
         # Damage is for a rebuild to name; a missing object has just been merged.
         with suppress(Damaged, FileNotFoundError):
+            latest = messages.SCHEMA.empty_table()
             for batch in job.archive.read([item]):
                 latest = batch
             parseable, _ = screen(next(job.decoder.records(latest[-MESSAGES_PER_OBJECT:]))[-MESSAGES_PER_OBJECT:])

@@ -103,7 +103,7 @@ class Catalog:
     def close(self) -> None:
         with self._lock:
             for topic in self.topics():
-                topic.close()
+                topic.close(tidily=True)
 
     def _load(self) -> None:
         try:

@@ -38,8 +38,8 @@ class Journal:
         self.size = path.stat().st_size
 
     @classmethod
-    def create(cls, path: Path, first_record: bytes) -> "Journal":
-        replace_file(path, SIGNATURE + _framed(first_record))
+    def create(cls, path: Path, *records: bytes) -> "Journal":
+        replace_file(path, SIGNATURE + b"".join(map(_framed, records)))
         return cls(path)
 
     def append(self, record: bytes, sync: bool) -> int:

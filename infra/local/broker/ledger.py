@@ -80,10 +80,14 @@ class Ledger:
         self.postpone(spans, NEVER)
         self._mark.write(self.acknowledged)
         if self._journal.size > self._rewrite_at:
-            done = [(left, right) for left, right, due in self._steps(0, self._edges[-1]) if due == NEVER]
-            long, self._journal = self._journal, Journal.create(self._journal.path, _record(done))
-            long.close()
-            self._rewrite_at = SHORTEST_REWRITE_BYTES + 2 * self._journal.size
+            self.rewrite()
+
+    def rewrite(self) -> None:
+        """Store all acknowledgements as one record, durably."""
+        done = [(left, right) for left, right, due in self._steps(0, self._edges[-1]) if due == NEVER]
+        long, self._journal = self._journal, Journal.create(self._journal.path, _record(done))
+        long.close()
+        self._rewrite_at = SHORTEST_REWRITE_BYTES + 2 * self._journal.size
 
     def postpone(self, spans: Iterable[Range], until: float) -> None:
         """Make messages due at `until`, except those already acknowledged."""

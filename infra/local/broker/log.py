@@ -2,7 +2,7 @@
 
 Each message has a position, which serves as its message id and its ack id. A log's first position is the time of its
 creation in microseconds, so that a topic that is deleted and made again does not repeat an id. Positions are
-consecutive, except for the gaps that damage to the files has left.
+consecutive, except for the gaps that damage to the files, or the removal of acknowledged messages, has left.
 
 The log is a series of files called segments, each named for its first position. A segment starts with an empty block,
 which carries the position and the last publish time over from the segment before. It then has one block of messages for
@@ -13,7 +13,7 @@ import struct
 import time
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
@@ -62,6 +62,16 @@ class _Segment:
         bounds = struct.unpack(f"<{wanted + 1}i", self.journal.read(table + 4 * (start - first), 4 * (wanted + 1)))
         count = max(1, bisect_right(bounds, bounds[0] + max_bytes) - 1)
         return self.journal.read(table + 4 * (end - first + 1) + bounds[0], bounds[count] - bounds[0]), count
+
+    def block(self, start: int, stop: int) -> bytes:
+        """A block of these messages, which are all in one of the segment's own."""
+        head = _BLOCK.pack(start, stop - start, self.last_micros)
+        if start == stop:
+            return head
+        place = bisect_right(self._firsts, start) - 1
+        table = self._offsets[place] + _BLOCK.size + 4 * (start - self._firsts[place])
+        bounds = np.frombuffer(self.journal.read(table, 4 * (stop - start + 1)), "<i4")
+        return head + (bounds - bounds[0]).tobytes() + self.read(start, stop, int(bounds[-1]))[0]
 
     def _index(self, offset: int, block: bytes | memoryview) -> None:
         first, count, self.last_micros = _BLOCK.unpack_from(block)
@@ -149,6 +159,17 @@ class Log:
             self._path(self.start).unlink()
             if segment := self._older.pop(self._starts.pop(0), None):
                 segment.journal.close()
+
+    def keep_only(self, awaited: Callable[[Range], list[Range]]) -> None:
+        """Write the closed log again with only the awaited parts of each range, so that no other byte stays on disk."""
+        for start in self._starts:
+            segment = _Segment(self._path(start), start)
+            spans = [(first, end) for first, end in segment.spans() if first < end]
+            if (kept := [part for span in spans for part in awaited(span)]) != spans:
+                # The last block is empty too. It carries the position that the segment had reached.
+                blocks = [segment.block(*span) for span in [(start, start), *kept, (segment.end, segment.end)]]
+                Journal.create(segment.journal.path, *blocks).close()
+            segment.journal.close()
 
     def close(self) -> None:
         for segment in self._newest, *self._older.values():

@@ -3,13 +3,15 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from headrace import limits
 from headrace.channels import Code
-from headrace.infra.local.broker.ledger import Ledger, Range
+from headrace.infra.local.broker.ledger import Ledger, Range, ranges
 from headrace.infra.local.broker.log import Log
 from headrace.infra.local.broker.rules import Refusal
 
@@ -47,13 +49,24 @@ class Topic:
         with self.changed:
             self.changed.notify_all()
 
-    def close(self) -> None:
+    def close(self, tidily: bool = False) -> None:
+        """`tidily` also removes each message that all subscriptions have acknowledged. It may be an erased one."""
         with self.changed:
-            self.closed = True
+            tidily, self.closed = tidily and not self.closed, True
+            self.log.close()
+            # On a full disk this is left for the next time.
+            with suppress(OSError):
+                for subscription in self.subscriptions if tidily else ():
+                    subscription.ledger.rewrite()
+                if tidily:
+                    self.log.keep_only(self._awaited)
             for subscription in self.subscriptions:
                 subscription.ledger.close()
-            self.log.close()
             self.changed.notify_all()
+
+    def _awaited(self, span: Range) -> list[Range]:
+        parts = [np.arange(*part) for each in self.subscriptions for part in each.ledger.unacknowledged([span])]
+        return ranges(np.concatenate(parts)) if parts else []
 
 
 @dataclass

@@ -1,0 +1,55 @@
+"""`erase`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
+from headrace.cli.output import print_json, say
+from headrace.cli.progress import showing_progress
+from headrace.errors import UsageError
+
+
+def erase(
+    values: Annotated[list[str] | None, typer.Argument(metavar="[VALUE]...", help="Values of the `subject`.")] = None,
+    from_file: Annotated[
+        str | None, typer.Option("--from", metavar="FILE", help="A value on each line, or a table with that column.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would go, and change nothing.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    spec_path: SpecOption = DEFAULT_SPEC,
+    kind: TargetOption = Kind.local,
+    environment: EnvOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Remove people from the archive, the tables and the dead letters for good, and keep their old events out."""
+    pipeline = open_pipeline(spec_path, kind, environment)
+
+    def confirm(subjects: int) -> None:
+        if not yes:
+            where = f"{pipeline.target.name} in {pipeline.target.archive_root}"
+            print(
+                f"Erase {subjects:,} subjects from {where}? It cannot be undone. [y/N] ",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise UsageError("Nothing was erased. Answer y, or pass --yes. To see what would go, pass --dry-run.")
+
+    with showing_progress() as on_progress:
+        done = pipeline.erase(
+            values or (), from_file=from_file, dry_run=dry_run, confirm=confirm, on_progress=on_progress
+        )
+    if as_json:
+        print_json(vars(done))
+        return
+    mentions = f", {done.by_mention:,} of them by a mention" if done.by_mention else ""
+    say(f"{'Would erase' if dry_run else 'Erased'} {done.subjects:,} subjects, on {len(done.days):,} days:")
+    say(f"  {done.records:,} records in {done.objects_rewritten:,} archive objects{mentions}")
+    say(f"  {done.rows:,} rows, {done.dead_letters:,} dead letters and {done.files_removed:,} delivered files")
+    if done.receipt:
+        say(f"The receipt is {done.receipt}.")
+        if pipeline.target.is_local:
+            say("The local services' own files lose the deleted bytes at the next `headrace down`.")

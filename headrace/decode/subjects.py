@@ -1,0 +1,111 @@
+"""Recognising erased subjects by the salted hashes of their values: in a column, or as a whole word in any text."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BaseModel, ConfigDict
+
+from headrace.decode import clock
+
+#: A shorter value would stand by chance in too many messages, so it is looked for in the subject's column alone.
+SHORTEST_WORD_BYTES = 6
+#: In place of the time of an erasure, this says that there is none.
+NEVER = np.iinfo(np.int64).min
+_SCANNED_AT_ONCE = 4_000_000
+_IN_A_WORD = np.array([code < 128 and (chr(code).isalnum() or chr(code) == "_") for code in range(256)])
+
+
+class Erasure(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    version: Literal[1] = 1
+    at: datetime
+    #: The spec's `subject` at the time.
+    column: str
+    #: The salt and each SHA-256 hash are in hexadecimal.
+    salt: str
+    values: list[str]
+    #: For each spelling that is looked for in text: its hash, its length in bytes, and its `_sum`.
+    words: list[tuple[str, int, int]]
+
+    @classmethod
+    def of(cls, values: Iterable[str], column: str, salt: bytes, at: datetime) -> Self:
+        plain = {value.encode() for value in values}
+        long = {value for value in plain if len(value) >= SHORTEST_WORD_BYTES}
+        spellings = long | {json.dumps(value.decode())[1:-1].encode() for value in long}
+        weights = _weights(salt)
+        words = [(_hash(salt, word).hex(), len(word), _sum(weights, word)) for word in spellings]
+        hashes = sorted(_hash(salt, value).hex() for value in plain)
+        return cls(at=at, column=column, salt=salt.hex(), values=hashes, words=sorted(words))
+
+
+class Subjects:
+    """Everyone whom these erasures name. Each answer is the latest one's time in microseconds, or NEVER."""
+
+    def __init__(self, erasures: Sequence[Erasure]) -> None:
+        self.count = len(erasures)
+        #: For each column and salt, when each hash was last erased.
+        self.hashes: dict[tuple[str, bytes], dict[bytes, int]] = defaultdict(dict)
+        self._words: dict[bytes, int] = {}
+        self._sums: dict[bytes, dict[int, np.ndarray]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2**16, bool)))
+        for erasure in sorted(erasures, key=lambda erasure: erasure.at):
+            salt, at = bytes.fromhex(erasure.salt), clock.microseconds(erasure.at)
+            self.hashes[erasure.column, salt] |= dict.fromkeys(map(bytes.fromhex, erasure.values), at)
+            for digest, length, total in erasure.words:
+                self._words[bytes.fromhex(digest)] = at
+                self._sums[salt][length][total] = True
+
+    def among(self, column: str, salt: bytes, values: pa.Array) -> np.ndarray:
+        distinct, erased = values.cast(pa.string()).cast(pa.binary()).dictionary_encode(), self.hashes[column, salt]
+        times = [erased.get(_hash(salt, value), NEVER) for value in distinct.dictionary.to_pylist()]
+        return np.array([*times, NEVER], np.int64)[distinct.indices.fill_null(-1).to_numpy()]
+
+    def mentioned_in(self, texts: Iterable[bytes]) -> np.ndarray:
+        """A value counts where no ASCII letter, digit or underscore touches it."""
+        return np.concatenate([np.zeros(0, np.int64), *map(self._scan, _grouped(texts))])
+
+    def _scan(self, texts: list[bytes]) -> np.ndarray:
+        found, joined = np.full(len(texts), NEVER), b"\0".join([b"", *texts, b""])
+        codes, ends = np.frombuffer(joined, np.uint8), np.cumsum([len(text) + 1 for text in texts])
+        in_a_word = _IN_A_WORD[codes]
+        before = np.flatnonzero(~in_a_word)
+        for salt, by_length in self._sums.items():
+            totals = _weights(salt)[codes].cumsum(dtype=np.uint16)
+            for length, wanted in by_length.items():
+                places = before[: np.searchsorted(before, len(codes) - length - 1)]
+                places = places[~in_a_word[places + length + 1]]
+                for place in places[wanted[totals[places + length] - totals[places]]].tolist():
+                    if at := self._words.get(_hash(salt, joined[place + 1 : place + 1 + length])):
+                        row = np.searchsorted(ends, place, side="right")
+                        found[row] = max(found[row], at)
+        return found
+
+
+def _hash(salt: bytes, value: bytes) -> bytes:
+    return hashlib.sha256(salt + value).digest()
+
+
+def _weights(salt: bytes) -> np.ndarray:
+    return np.frombuffer(hashlib.shake_128(salt).digest(512), "<u2")
+
+
+def _sum(weights: np.ndarray, word: bytes) -> int:
+    """Sixteen bits that NumPy can work out for every place in a text at once, so that few places need be hashed."""
+    return int(weights[np.frombuffer(word, np.uint8)].sum(dtype=np.uint16))
+
+
+def _grouped(texts: Iterable[bytes]) -> Iterator[list[bytes]]:
+    group, size = [], 0
+    for text in texts:
+        group.append(text)
+        if (size := size + len(text)) >= _SCANNED_AT_ONCE:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

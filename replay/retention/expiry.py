@@ -1,0 +1,146 @@
+"""Dropping what is past the spec's `retention`. Nothing of a pending or a held day is touched.
+
+A day is sealed before the first of its messages goes, by a run that says so. All its objects then leave its sources,
+since its rows now stand for them. A kill in between leaves the day pending, and a rebuild finds nothing new in it.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime
+from functools import cache
+
+import pyarrow.compute as pc
+
+from headrace.archive.catalog import Catalog
+from headrace.archive.objects import STREAM, Archived, Damaged
+from headrace.archive.sources import Sources
+from headrace.errors import Conflict
+from headrace.job import Job
+from headrace.replay import refiling, runs
+from headrace.replay.erase.rows import former_reports_of
+from headrace.replay.rebuild.candidate import commit
+from headrace.replay.runs import Run, Standing
+from headrace.tables import COUNTS
+from headrace.timed_names import time_of
+
+DAYS_NAMED = 10
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Expired:
+    days_expired: int = 0
+    days_sealed: int = 0
+    messages_expired: int = 0
+    files_expired: int = 0
+    #: The pending and held days that have something past its retention.
+    days_spared: int = 0
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def expire(job: Job) -> Expired:
+    result, standing, spared = Expired(), Standing.read(job), set[date]()
+    if job.spec.retention.tables:
+        result.days_expired = _expire_rows(job, standing)
+        spared |= standing.past & standing.held.keys()
+    if job.spec.retention.archive:
+        spared |= _expire_messages(job, Standing.read(job) if result.days_expired else standing, result)
+    if spared:
+        named = ", ".join(map(str, sorted(spared)[:DAYS_NAMED])) + ", ..." * (len(spared) > DAYS_NAMED)
+        log.warning(
+            "Nothing has expired of %s, since a pending or held day needs its data. To publish: %s",
+            *(named, job.target.command("replay --pending")),
+        )
+    result.days_spared = len(spared)
+    return result
+
+
+def _expire_rows(job: Job, standing: Standing) -> int:
+    """Returns how many published days lost their rows."""
+    tables, warehouse, count = job.tables, job.tables.warehouse, 0
+    held = "".join(f" AND event_date != DATE '{day}'" for day in standing.held)
+    past = f"event_date < DATE '{runs.first_day_kept(job.spec)}'{held}"
+    due = [run for day, run in standing.published.items() if run.plan and day in standing.past - standing.held.keys()]
+    streamed = warehouse.query(f"SELECT 1 AS found FROM {warehouse.ref(tables.live)} WHERE {past} LIMIT 1")
+    if not (due or len(streamed)):
+        return 0
+    warehouse.discard_deleted()
+    warehouse.query(f"DELETE FROM {warehouse.ref(tables.live)} WHERE {past}")
+    warehouse.query(tables.unquoting_findings(past))
+    names = [tables.daily, tables.rejected, tables.duplicates, *job.spec.reports, *former_reports_of(job)]
+    deletes = [f"DELETE FROM {warehouse.ref(name)} WHERE event_date = @event_date" for name in names]
+    for run in due:
+        # `rows_version` stays, so the reports that looked back on the day keep their figures.
+        with suppress(Conflict):  # The next `tidy` looks at the day again.
+            commit(tables, run.amended("expiry", plan="", counts=dict.fromkeys(COUNTS, 0), checks=[]), run, deletes)
+            count += 1
+    return count
+
+
+def _expire_messages(job: Job, standing: Standing, result: Expired) -> set[date]:
+    """Returns the days that are spared."""
+    assert job.spec.retention.archive is not None
+    archive, before = job.archive, now() - job.spec.retention.archive
+    catalog, record, finished = Catalog.read(archive.store), cache(archive.loads.record), cache(archive.loads.finished)
+
+    def is_due(item: Archived) -> bool:
+        if item.origin == STREAM:
+            return time_of(item.part) < before
+        return finished(item.origin) and record(item.origin).loaded_at < before
+
+    # Whatever is filed for a day after `standing` was read is neither among its sources nor known to be set aside.
+    waiting = set(refiling.left_in_retired_epochs(job, catalog))
+    due: dict[date, list[Archived]] = defaultdict(list)
+    for item in filter(is_due, archive.every_object([job.epoch, *catalog.retired])):
+        due[item.day] += [] if item in waiting else [item]
+    unsettled = {*standing.pending, *standing.held}
+    for day in sorted(due.keys() - unsettled):
+        sources = standing.archived.get(day) or archive.sources(day)
+        counting = sources.every_object if day in standing.archived else ()
+        leaving = [
+            item for item in due[day] if not item.name.startswith(f"{job.epoch}/") or item.origin in sources.set_aside
+        ]
+        if not set(counting).isdisjoint(due[day]) and _seal(job, day, standing.published.get(day)):
+            result.days_sealed += day not in standing.sealed
+            leaving += counting
+        result.messages_expired += _trim(job, leaving, before)
+    left = {item.origin for item in archive.every_object([job.epoch, *catalog.retired])}
+    for name, loads in archive.loads.delivered_files().items():
+        if all(load.loaded_at < before for load in loads.values()) and left.isdisjoint(loads):
+            archive.loads.drop_file(name)
+            result.files_expired += 1
+    return {day for day in due.keys() & unsettled if due[day]}
+
+
+def _seal(job: Job, day: date, published: Run | None) -> bool:
+    """False if another command has got in the way. Only a day that is past `retention.tables` has no published run."""
+    run = (published or Run("", day, now(), "", status="published")).amended("expiry")
+    run = replace(run, sealed=True, archive_fingerprint=Sources().fingerprint, objects=0)
+    job.tables.warehouse.discard_deleted()
+    with suppress(Conflict):
+        commit(job.tables, run, published, [job.tables.unquoting_rejections("event_date = @event_date")])
+        return not Catalog.interrupt_build(job.archive.store, job.epoch).supersedes(job.epoch)
+    return False
+
+
+def _trim(job: Job, items: Iterable[Archived], before: datetime) -> int:
+    """Drop these objects' messages that arrived before that moment. The others go where no rebuild reads them."""
+    count = 0
+    for item in items:
+        try:
+            batches = list(job.archive.read([item]))
+            kept = [batch.filter(pc.greater_equal(batch["publish_time"], before)) for batch in batches]
+            job.archive.rewrite(item, kept, sealed=True)
+            count += sum(map(len, batches)) - sum(map(len, kept))
+        except FileNotFoundError:
+            continue  # Another command has moved it, and the next `tidy` finds it there.
+        except Damaged as damage:
+            log.warning("%s", damage)
+    return count
