@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -138,25 +138,21 @@ def _pick_names(objects: list[bytes], names: tuple[str, ...]) -> tuple[dict[str,
     """The tokens of each name. Objects shaped like a sample are parsed quickly, into slots; any other is parsed alone.
 
     An object that has every name exactly can have any other fields. One that lacks a name may hold it in another
-    letter case, so it may have only fields that the sample has shown.
+    letter case, so it may have only fields that have been seen before.
     """
     folded = Counter(name.casefold() for name in names)
     loose = {name.casefold(): name for name in names if folded[name.casefold()] == 1}
     samples = _sample_fields(objects)
-    if complete := all(sample.issuperset(names) for sample in samples):
-        fields = names
-    else:
-        seen: set[str] = set().union(*samples)
-        skipped = [field for field in seen if len(field) <= _LONGEST_SKIPPED_FIELD and field.casefold() not in folded]
-        fields = (*_spellings(seen, names, loose), *sorted(skipped)[:_MOST_SKIPPED_FIELDS])
-    shape, parse = _parser(fields, complete)
-
+    complete, seen = all(sample.issuperset(names) for sample in samples), set[str]().union(*samples)
     problems: dict[int, str] = {}
-    parts = []
-    step = _SLOTS_AT_ONCE // len(fields) + 1
+    parts, step, parse = [], _SLOTS_AT_ONCE // len(names) + 1, None
     for start in range(0, len(objects) or 1, step):
+        if parse is None:
+            skipped = [name for name in seen if len(name) <= _LONGEST_SKIPPED_FIELD and name.casefold() not in folded]
+            fields = names if complete else (*_spellings(seen, names, loose), *sorted(skipped)[:_MOST_SKIPPED_FIELDS])
+            parse, shape, wanted = _parser(fields, len(names), complete)
         rows: list[Any] = []
-        some = objects[start : start + step]
+        some, alone, known = objects[start : start + step], 0, len(seen)
         waiting = iter(some)
         while len(rows) < len(some):
             try:
@@ -166,10 +162,12 @@ def _pick_names(objects: list[bytes], names: tuple[str, ...]) -> tuple[dict[str,
                 if isinstance(found, str):
                     problems[start + len(rows)], found = found, {}
                 rows.append(shape(*(found.get(field, _NULL) for field in _spellings(found, names, loose))))
-        values = map(msgspec.structs.astuple, rows)
-        if len(fields) > len(names):
-            values = map(itemgetter(slice(len(names))), values)
-        parts.append(_spaced(list(chain.from_iterable(values))))
+                alone += bool(found)
+                seen.update(found if known < _MOST_SKIPPED_FIELDS else ())
+        parts.append(_spaced(list(chain.from_iterable(map(wanted, rows)))))
+        # The sample has missed some common shapes, so the next groups are parsed with the fields that this one showed.
+        if alone > len(some) // 50 and (complete or len(seen) > known):
+            complete, parse = False, None
 
     slots, firsts = pa.concat_arrays(parts), np.arange(len(objects)) * len(names) * 2
     del parts
@@ -208,7 +206,8 @@ def _alone(data: bytes) -> dict[str, msgspec.Raw] | str:
 
 
 @lru_cache(maxsize=256)
-def _parser(fields: tuple[str, ...], complete: bool) -> tuple[Any, Any]:
+def _parser(fields: tuple[str, ...], count: int, complete: bool) -> tuple[Any, Any, Any]:
+    """A parser, the class that it makes, and a function that gives the tokens of the first `count` fields of one."""
     # msgspec cannot name a slot with a character that JSON escapes: objects with such a field are looked at alone.
     rename = {
         f"slot{index}": f"\uffff{index}" if re.search(r'["\\\x00-\x1f]', field) else field
@@ -216,4 +215,7 @@ def _parser(fields: tuple[str, ...], complete: bool) -> tuple[Any, Any]:
     }
     slots: list[Any] = [(slot, msgspec.Raw) if complete else (slot, msgspec.Raw, _NULL) for slot in rename]
     shape = msgspec.defstruct("Slots", slots, rename=rename, forbid_unknown_fields=not complete, gc=False)
-    return shape, msgspec.json.Decoder(shape).decode
+    wanted: Any = msgspec.structs.astuple
+    if count < len(fields):
+        wanted = attrgetter(*list(rename)[:count]) if count > 1 else lambda row: (row.slot0,)
+    return msgspec.json.Decoder(shape).decode, shape, wanted

@@ -9,22 +9,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.decode import clock, spellings, times
+from headrace.decode import clock, fixed_width, spellings, times
 from headrace.decode.fields import blank, present
 from headrace.decode.problems import Problems
 from headrace.decode.spellings import Unreadable
 from headrace.messages import TIMESTAMP
 from headrace.schema import ARROW_TYPES
-from headrace.spec import Column
+from headrace.spec import Column, patterns
 from headrace.spec.model import EPOCH_FORMATS, TIME_TYPES
 
 LONGEST_NUMBER_OR_DATE = 400
+#: Roughly how many times slower it is to read a text by itself than together with the others.
+_ONE_BY_ONE_COST = 30
 
 _NUMBERS: dict[str, tuple[str, Callable[..., Any]]] = {
-    "INT64": (r"-?\d{1,18}", spellings.integer),
+    "INT64": (r"-?(\d{1,18}|[1-8]\d{18}|9[01]\d{17}|92[01]\d{16}|922[0-2]\d{15})", spellings.integer),
     "FLOAT64": (r"-?\d{1,30}(\.\d{1,40})?([eE][-+]?\d\d?)?", spellings.real),
     "NUMERIC": (r"-?\d{1,29}(\.\d{1,9})?", spellings.numeric),
 }
+_DECIMALS_IN_MICROSECONDS = {"epoch_s": 6, "epoch_ms": 3, "epoch_us": 0}
 _DAY = (
     r"([12]\d{3}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
     r"|20([02468][048]|[13579][26])-02-29)"
@@ -46,16 +49,41 @@ def read_texts(texts: pa.Array, column: Column, timezone: str) -> tuple[pa.Array
         return one_by_one(texts, pa.nulls(len(texts), kind), spellings.binary, longest=None)
     if column.type == "BOOL":
         return one_by_one(texts, _cast(texts, "true|false", kind), spellings.boolean)
-    pattern, read = _NUMBERS[column.type]
-    plain = texts
+    return one_by_one(texts, _usual_numbers(texts, column), partial(_NUMBERS[column.type][1], style=column.format))
+
+
+def _usual_numbers(texts: pa.Array, column: Column) -> pa.Array:
+    """The numbers that are spelled in one of the ways that whole feeds use. Each way is tried only if some are left."""
+    pattern, kind = _NUMBERS[column.type][0], ARROW_TYPES[column.type]
     if column.format == "decimal_comma":
-        plain = pc.replace_substring(pc.replace_substring(texts, ".", "?"), ",", ".")
-    return one_by_one(texts, _cast(plain, pattern, kind), partial(read, style=column.format))
+        texts = pc.replace_substring(pc.replace_substring(texts, "?", "!"), ".", "?")
+        texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "?", ",")
+    values = _cast(texts, pattern, kind)
+    if column.type == "NUMERIC" and _many_are_left(texts, values):
+        # Rounding half away from zero needs only the first decimal that is dropped.
+        long = _matching(texts, r"-?\d{1,18}\.\d{10,20}").cast(pa.decimal128(38, 10), safe=False)
+        values = pc.coalesce(values, pc.round(long, 9, "half_towards_infinity").cast(kind))
+    if _many_are_left(texts, values):
+        # With no format, a single comma and no point could be either mark.
+        grouped = rf"[1-9]\d{{0,2}}(,\d{{3}})+(\.\d+){'?' if column.format else ''}"
+        money = _matching(texts, rf"(-?\$|[-€£])?(\d+(\.\d+)?|{grouped})")
+        plain = pc.utf8_ltrim(pc.replace_substring(pc.replace_substring(money, ",", ""), "-$", "-"), "$€£")
+        values = pc.coalesce(values, _cast(plain, pattern, kind))
+    return values
+
+
+def _many_are_left(texts: pa.Array, values: pa.Array) -> bool:
+    """Whether another pass over the whole array costs less than reading the unread texts one by one."""
+    return values.null_count - texts.null_count > len(texts) // _ONE_BY_ONE_COST
+
+
+def _matching(texts: pa.Array, pattern: str) -> pa.Array:
+    safe = pc.match_substring_regex(texts, f"^(?:{pattern})$").fill_null(True).to_numpy(zero_copy_only=False)
+    return blank(texts, ~safe)
 
 
 def _cast(texts: pa.Array, pattern: str, kind: pa.DataType) -> pa.Array:
-    safe = pc.match_substring_regex(texts, f"^(?:{pattern})$").fill_null(True).to_numpy(zero_copy_only=False)
-    return blank(texts, ~safe).cast(kind)
+    return _matching(texts, pattern).cast(kind)
 
 
 def one_by_one(
@@ -114,6 +142,10 @@ def _read_epochs(texts: pa.Array, unit: str) -> tuple[pa.Array, np.ndarray, Prob
         counts = pc.divide(_cast(texts, r"[1-8]?\d{1,18}", pa.int64()), round(1 / each))
     else:
         counts = pc.multiply(_cast(texts, rf"-?\d{{1,{19 - len(str(each))}}}", pa.int64()), each)
+    if unit in _DECIMALS_IN_MICROSECONDS and _many_are_left(texts, counts):
+        decimals = _DECIMALS_IN_MICROSECONDS[unit]
+        cut = _matching(texts, rf"\d{{1,{17 - decimals}}}\.\d{{1,20}}").cast(pa.decimal128(38, decimals), safe=False)
+        counts = pc.coalesce(counts, cut.view(pa.decimal128(38, 0)).cast(pa.int64()))
     counts, problems = one_by_one(texts, counts, partial(times.epoch, unit=unit))
     return counts, np.full(len(texts), unit != "epoch_days"), problems
 
@@ -138,15 +170,19 @@ def read_instants(objects: pa.Array) -> tuple[pa.Array, Problems]:
 
 def _read_dates(texts: pa.Array, pattern: str | None) -> tuple[pa.Array, np.ndarray, Problems]:
     """Microseconds since 1970, and which of them count from UTC rather than from an unnamed wall clock."""
-    counts = pa.nulls(len(texts), pa.int64())
-    absolute = np.zeros(len(texts), bool)
-    if not pattern:
-        if (pc.max(pc.binary_length(texts)).as_py() or 0) > len("2000-01-01T00:00:00.000000Z"):
-            texts = pc.replace_substring_regex(texts, r"(:\d\d\.\d{6})\d+", r"\1")
-        counts = _cast(texts, _DAY + _TIME + _OFFSET, TIMESTAMP).cast(pa.int64())
+    if pattern:
+        counts = fixed_width.read(texts, pattern)
+        absolute = present(counts) & ("z" in patterns.directives(pattern))
+    else:
+        usual = texts
+        if (as_bigquery_exports := pc.ends_with(texts, " UTC")).true_count:
+            usual = pc.if_else(as_bigquery_exports, pc.binary_replace_slice(texts, -4, 2**31, "Z"), texts)
+        if (pc.max(pc.binary_length(usual)).as_py() or 0) > len("2000-01-01T00:00:00.000000Z"):
+            usual = pc.replace_substring_regex(usual, r"(:\d\d\.\d{6})\d+", r"\1")
+        counts = _cast(usual, _DAY + _TIME + _OFFSET, TIMESTAMP).cast(pa.int64())
         absolute = present(counts)
         if counts.null_count > texts.null_count:
-            walls = _cast(blank(texts, absolute), f"{_DAY}({_TIME})?", pa.timestamp("us"))
+            walls = _cast(blank(usual, absolute), f"{_DAY}({_TIME})?", pa.timestamp("us"))
             counts = pc.coalesce(counts, walls.cast(pa.int64()))
 
     def read(text: str) -> int:
