@@ -5,28 +5,33 @@ import platform
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow as pa
 
 from benchmarks import ageing, events, latency, peers
 from benchmarks.events import DAY, Answer
+from benchmarks.feeds import as_messages, awkward, csv_file, nested
 from benchmarks.rig import HEADINGS, ROOT, Measured, Rig, rig, verify
 from benchmarks.shapes import SHAPES
 from headrace import clients
 from headrace.decode import Decoder
-from headrace.messages import BATCH_MESSAGES, SCHEMA
+from headrace.endpoints import Endpoints
+from headrace.messages import BATCH_MESSAGES
 from headrace.spec import parse_spec
 from headrace.startup import prepare
 
 MILLION = 1_000_000
 SHAPED_EVENTS = 300_000
+SHAPE_ROUNDS = 3
 _files = tempfile.TemporaryDirectory(prefix="headrace-bench-")
 
 
@@ -70,12 +75,13 @@ def loaded(bench: Rig, count: int) -> Measured:
 
 def stream() -> Iterator[str]:
     with rig() as bench:
-        before, after, stock_subscription = map(bench.subscribe, ("before", "after", "stock"))
+        before, after, own, stock_subscription = map(bench.subscribe, ("before", "after", "own", "stock"))
         publishing = published(bench, MILLION)
         # The bare loop is so short that the machine's other load moves it, so it runs on both sides of ours.
         early = bench.measure("bare pull and acknowledge, before", None, "bare_loop", before, MILLION)
         ours = consumed(bench, MILLION)
         late = bench.measure("bare pull and acknowledge, after", None, "bare_loop", after, MILLION)
+        loop = bench.measure("a hand-written loop into DuckDB", None, "handwritten_loop", own, MILLION)
         bare = replace(
             early,
             events=early.events + late.events,
@@ -93,17 +99,72 @@ def stream() -> Iterator[str]:
         f"consume beside stock Beam: {ours.work_rate / stock.work_rate:.0f} times the rate "
         f"({ours.rate / stock.work_rate:.0f} with our start-up)"
     )
+    verify("the hand-written loop", loop.report["answer"], [sample(MILLION)[1].rows, sample(MILLION)[1].user_ids])
+    yield ratio("consume beside the hand-written loop", ours, loop)
     yield ratio("consume beside the bare loop", ours, bare)
     yield ratio("publish beside Google's client", publishing, client)
 
 
 def load() -> Iterator[str]:
     path, answer = sample(MILLION)
+    dlt = {"python": str(ROOT / ".venv-dlt/bin/python"), "module": "dlt_merge"}
     with rig() as bench:
-        ours = loaded(bench, MILLION)
-        dlt = bench.measure("dlt merge", MILLION, path, python=str(ROOT / ".venv-dlt/bin/python"), module="dlt_merge")
-    verify("dlt", dlt.report["answer"], [answer.rows, answer.user_ids])
-    yield ratio("load beside dlt", ours, dlt)
+        ours, again = loaded(bench, MILLION), replayed(bench, MILLION)
+        yield _view_beside_daily(bench)
+        query = bench.measure("DuckDB's read_json to Parquet", MILLION, "duckdb_file", path)
+        with path.open("rb") as lines, (bench.folder / "good.jsonl").open("wb") as good:
+            good.writelines(line for line in lines if line.endswith(b"}\n") and b'"many"' not in line)
+        arrow = bench.measure("dlt merge, from Arrow", MILLION, "arrow", "good.jsonl", **dlt)
+    with rig() as bench:
+        rows = bench.measure("dlt merge, row by row", MILLION, "rows", path, **dlt)
+    for peer in (query, arrow, rows):
+        verify("a peer of load", peer.report["answer"], [answer.rows, answer.user_ids])
+    yield ratio("load beside dlt from Arrow", ours, arrow)
+    yield ratio("load beside dlt row by row", ours, rows)
+    for name, measured in ("load", ours), ("replay", again):
+        yield f"{name} beside DuckDB's read_json: {measured.seconds / query.seconds:.1f} times the time, with start-up"
+
+
+def _view_beside_daily(bench: Rig) -> str:
+    services, warehouse = psutil.Process(Endpoints.read(bench.home).pid), clients.warehouse(bench.target)
+    seconds, results = {}, {}
+    for table in ("events", "events_daily"):
+        before = sum(services.cpu_times()[:2])
+        for _ in range(20):
+            results[table] = warehouse.query(f"SELECT kind, COUNT(*), SUM(amount) FROM {table} GROUP BY 1 ORDER BY 1")
+        seconds[table] = sum(services.cpu_times()[:2]) - before
+    verify("the view", results["events"], results["events_daily"])
+    return (
+        f"a query of the view: {seconds['events'] / seconds['events_daily']:.1f} times the warehouse's CPU for _daily"
+    )
+
+
+def small_days() -> Iterator[str]:
+    count, answer, results = 36_500, Answer(), []
+    [lines] = events.chunks(count, answer, bad_share=0)
+    for days in (1, 365):
+        with rig() as bench:
+            spread = (date.fromisoformat(DAY) + timedelta(peers.user_id(line) % days) for line in lines)
+            moved = (line.replace(DAY.encode(), str(day).encode()) for line, day in zip(lines, spread, strict=True))
+            (bench.folder / "days.jsonl").write_bytes(b"\n".join(moved))
+            results.append(bench.measure(f"load, {days} days", count, "headrace", "load", "days.jsonl"))
+            bench.verify("events_daily", answer)
+    yield f"a file of 365 small days: {results[1].seconds / results[0].seconds:.1f} times the time of one day, with start-up"
+
+
+def pulls() -> Iterator[str]:
+    costs = []
+    for name in ("plain JSON", "two attributes"):
+        with rig() as bench:
+            for lines in events.chunks(SHAPED_EVENTS, Answer(), bad_share=0):
+                clients.pubsub(bench.target).publish(bench.target.topic, SHAPES[name].messages(lines))
+            costs.append(bench.measure(f"pulling, {name}", None, "pulls", bench.target.subscription, SHAPED_EVENTS))
+    verify("the pulls", [each.report["with_attributes"] for each in costs], [0, SHAPED_EVENTS])
+    yield f"pulling messages with two attributes: {costs[1].work_seconds / costs[0].work_seconds:.2f} times the time"
+
+
+def feeds() -> Iterator[str]:
+    yield from (*awkward(), *csv_file(), *nested())
 
 
 def replay() -> Iterator[str]:
@@ -121,19 +182,12 @@ def replay() -> Iterator[str]:
     )
 
 
-def _messages(lines: list[bytes], first_id: int = 0) -> pa.Table:
-    ids = pa.array(np.arange(first_id, first_id + len(lines))).cast(pa.string())
-    return pa.table(
-        [lines, pa.nulls(len(ids), pa.string()), ids, pa.repeat(datetime.now(UTC), len(ids))], schema=SCHEMA
-    )
-
-
 def _archive(bench: Rig, count: int) -> None:
     """File the sample as the consumer would."""
     job = prepare(bench.spec, bench.target)
     with sample(count)[0].open("rb") as file:
         for first in range(0, count, BATCH_MESSAGES):
-            batch = _messages([line[:-1] for line in islice(file, BATCH_MESSAGES)], first)
+            batch = as_messages([line[:-1] for line in islice(file, BATCH_MESSAGES)], first)
             job.archive.write(batch, *job.decoder.days(batch))
 
 
@@ -185,7 +239,7 @@ def days() -> Iterator[str]:
         _archive(bench, MILLION)
         replayed(bench, MILLION, "replay, first time")
         alone = replayed(bench, MILLION, "replay, 1 day archived")
-        job, batch = prepare(bench.spec, bench.target), _messages([b"{}"] * 364)
+        job, batch = prepare(bench.spec, bench.target), as_messages([b"{}"] * 364)
         others = pa.array([date.fromisoformat(DAY) + timedelta(days=n) for n in range(1, 365)])
         for _ in range(20):
             job.archive.write(batch, others, np.ones(364, bool))
@@ -203,7 +257,7 @@ def bad() -> Iterator[str]:
         verify("decode", bool(decoded.rejected.any()), has_bad)
         return spent
 
-    good, mixed = (_messages(next(events.chunks(BATCH_MESSAGES, Answer(), share))) for share in (0, 0.01))
+    good, mixed = (as_messages(next(events.chunks(BATCH_MESSAGES, Answer(), share))) for share in (0, 0.01))
     clean, dirty = np.median([(seconds(good, False), seconds(mixed, True)) for _ in range(30)], axis=0)
     yield (
         f"decode with 1% bad messages: {dirty / clean:.2f} times the time of a clean batch "
@@ -212,26 +266,27 @@ def bad() -> Iterator[str]:
 
 
 def shapes() -> Iterator[str]:
-    """What it costs to consume ten events is taken off, so that start-up does not flatter the ratios."""
-    costs = {}
-    for name, shape in SHAPES.items():
-        spent = []
-        for count in (10, SHAPED_EVENTS):
-            with rig(shape.spec, shape.files) as bench:
-                answer = Answer()
-                for lines in events.chunks(count, answer, bad_share=0):
-                    clients.pubsub(bench.target).publish(bench.target.topic, shape.messages(lines))
-                spent.append(
-                    bench.measure(f"consume, {name}", count, "headrace", "consume", "--until-idle").cpu_seconds
-                )
-                bench.verify("events_live", answer)
-        costs[name] = (spent[1] - spent[0]) / SHAPED_EVENTS
+    """What it costs to consume ten events is taken off, so that start-up does not flatter the ratios.
+
+    Each figure is the least of a few rounds, in which the shapes take turns, since the machine's other load only adds.
+    """
+    spent: dict[tuple[str, int], list[float]] = defaultdict(list)
+    for _, (name, shape), count in product(range(SHAPE_ROUNDS), SHAPES.items(), (10, SHAPED_EVENTS)):
+        with rig(shape.spec, shape.files) as bench:
+            answer = Answer()
+            for lines in events.chunks(count, answer, bad_share=0):
+                clients.pubsub(bench.target).publish(bench.target.topic, shape.messages(lines))
+            measured = bench.measure(f"consume, {name}", count, "headrace", "consume", "--until-idle")
+            spent[name, count].append(measured.cpu_seconds)
+            bench.verify("events_live", answer)
+    costs = {name: (min(spent[name, SHAPED_EVENTS]) - min(spent[name, 10])) / SHAPED_EVENTS for name in SHAPES}
     for name, cost in costs.items():
         yield f"consume, {name}: {cost / costs['plain JSON']:.2f} times plain JSON's CPU ({cost * 1e6:.1f} µs an event)"
 
 
 COMPARISONS = {
-    run.__name__: run for run in (stream, load, replay, delay, windows, transforms, bad, shapes, days, scale)
+    run.__name__: run
+    for run in (stream, load, replay, delay, windows, transforms, bad, shapes, feeds, pulls, small_days, days, scale)
 }
 
 if unknown := set(sys.argv[1:]) - COMPARISONS.keys():

@@ -10,6 +10,12 @@ from importlib import import_module
 from itertools import islice
 
 STOCK_SECONDS = 15
+#: The events' columns, as DuckDB types them.
+SHAPE = {
+    **dict.fromkeys(("id", "session", "kind", "country", "device", "page"), "VARCHAR"),
+    **{"happened_at": "TIMESTAMPTZ", "user_id": "BIGINT", "quantity": "BIGINT"},
+    **{"amount": "DECIMAL(38, 9)", "score": "DOUBLE", "member": "BOOLEAN"},
+}
 IMPORTS = {
     "publish": ["headrace.producer.sending"],
     "consume": ["headrace.consumer.local_runner.run"],
@@ -49,6 +55,74 @@ def bare_loop(subscription: str, count: str) -> Callable[[], dict]:
             client.acknowledge(pubsub_v1.types.AcknowledgeRequest.wrap(request))
             seen += len(ack_ids)
         return {"events": seen}
+
+    return work
+
+
+def handwritten_loop(subscription: str, count: str) -> Callable[[], dict]:
+    """Pull, parse and deduplicate into DuckDB, acknowledging after each write. It has no archive or dead letters."""
+    import duckdb
+    import msgspec
+    import pyarrow as pa
+    from google.cloud import pubsub_v1
+
+    client, parse = pubsub_v1.SubscriberClient(), msgspec.json.Decoder(dict).decode
+
+    def work() -> dict:
+        connection, seen, ids = duckdb.connect("loop.duckdb"), 0, set()
+        connection.execute(f"CREATE TABLE events ({', '.join(f'{name} {kind}' for name, kind in SHAPE.items())})")
+        while seen < int(count):
+            rows, pulls = [], []
+            while len(pulls) < 25 and seen < int(count):
+                reply = client.pull(subscription=subscription, max_messages=1000)
+                received = type(reply).pb(reply).received_messages
+                pulls.append([each.ack_id for each in received])
+                seen += len(received)
+                for each in received:
+                    with suppress(msgspec.DecodeError):
+                        event = parse(each.message.data)
+                        if isinstance(event["quantity"], int) and event["id"] not in ids:
+                            ids.add(event["id"])
+                            rows.append(event)
+            connection.register("batch", pa.Table.from_struct_array(pa.array(rows)))
+            connection.execute("INSERT INTO events BY NAME FROM batch")
+            for ack_ids in pulls:
+                request = pubsub_v1.types.AcknowledgeRequest.pb()(subscription=subscription, ack_ids=ack_ids)
+                client.acknowledge(pubsub_v1.types.AcknowledgeRequest.wrap(request))
+        return {"events": seen, "answer": connection.execute("SELECT count(*), sum(user_id) FROM events").fetchone()}
+
+    return work
+
+
+def pulls(subscription: str, count: str) -> Callable[[], dict]:
+    """Headrace's own client, pulling batches and acknowledging them."""
+    from headrace import Pipeline, clients
+
+    pubsub = clients.pubsub(Pipeline().target)
+
+    def work() -> dict:
+        seen = with_attributes = 0
+        while seen < int(count):
+            pulled = pubsub.pull(subscription, 1)
+            pubsub.acknowledge(subscription, pulled.ack_ids)
+            seen += len(pulled.ack_ids)
+            with_attributes += len(pulled.messages["attributes"].drop_null())
+        return {"events": seen, "with_attributes": with_attributes}
+
+    return work
+
+
+def duckdb_file(path: str) -> Callable[[], dict]:
+    import duckdb
+
+    def work() -> dict:
+        connection = duckdb.connect()
+        connection.execute(
+            f"""COPY (FROM read_json($path, format = 'newline_delimited', columns = {SHAPE}, ignore_errors = true)
+                  WHERE quantity IS NOT NULL QUALIFY row_number() OVER (PARTITION BY id) = 1) TO 'day.parquet'""",
+            {"path": path},
+        )
+        return {"answer": connection.execute("SELECT count(*), sum(user_id) FROM 'day.parquet'").fetchone()}
 
     return work
 
@@ -101,17 +175,11 @@ def client_publish(topic: str, path: str, count: str) -> Callable[[], dict]:
 def duckdb_query(pattern: str) -> Callable[[], dict]:
     import duckdb
 
-    shape = {
-        **dict.fromkeys(("id", "session", "kind", "country", "device", "page"), "VARCHAR"),
-        **{"happened_at": "TIMESTAMPTZ", "user_id": "BIGINT", "quantity": "BIGINT"},
-        **{"amount": "DECIMAL(38, 9)", "score": "DOUBLE", "member": "BOOLEAN"},
-    }
-
     def work() -> dict:
         connection = duckdb.connect()
         connection.execute(
             f"""CREATE TABLE day AS SELECT * FROM (
-                  SELECT unnest(json_transform(decode(data), '{json.dumps(shape)}')), message_id, publish_time
+                  SELECT unnest(json_transform(decode(data), '{json.dumps(SHAPE)}')), message_id, publish_time
                   FROM read_parquet($pattern) WHERE json_valid(decode(data)))
                 WHERE quantity IS NOT NULL
                 QUALIFY row_number() OVER (PARTITION BY id ORDER BY publish_time, message_id) = 1""",

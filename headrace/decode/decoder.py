@@ -1,7 +1,6 @@
 """The steps from a message to a row, in order. A message takes the reason of the first step that it fails."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
@@ -45,11 +44,6 @@ _ADDED_BYTES = 64
 
 #: This much of a rejected record is kept, to show in `_rejected` and by `check`.
 PREVIEW_BYTES = 1_000
-
-
-def reason_group(reason: str) -> str:
-    """A reason without its line or record number, so that like reasons can be counted together."""
-    return re.sub(r" \((line|record) .*\)$", "", reason)
 
 
 def inputs_of(spec: Spec, name: str) -> list[str]:

@@ -1,11 +1,17 @@
 """What is wrong with the rows of a batch, and which of a row's problems becomes its reason."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
 #: The rows that have a problem, and what it is. A row's first problem in the list is its reason.
 Problems = list[tuple[np.ndarray, str]]
+
+
+def reason_group(reason: str) -> str:
+    """A reason without its line or record number, so that like reasons can be counted together."""
+    return re.sub(r" \((line|record) .*\)$", "", reason)
 
 
 def grouped(problems: Mapping[int, str]) -> Problems:

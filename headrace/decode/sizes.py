@@ -18,6 +18,7 @@ from headrace.spec.model import JSON_TEXT
 
 #: What it takes to hold the place of one value while it is read, however small its type is.
 _SLOT_BYTES = 8
+_COUNTED_AT_ONCE = 1_000_000
 _TEXT_TYPES = ("STRING", "BYTES", "JSON")
 
 
@@ -60,6 +61,22 @@ def working_bytes(column: Column) -> int:
     return max(own, least_bytes(column))
 
 
+def _occurrences(data: pa.ChunkedArray, text: str) -> np.ndarray:
+    """How often each message holds the text. For one character, NumPy is several times as fast as Arrow."""
+    if len(text) > 1 or not data.nbytes:
+        return pc.count_substring(data, text).to_numpy().astype(np.int64)
+    counts = [np.zeros(0, np.int64)]
+    for chunk in filter(len, data.chunks):
+        offsets = np.frombuffer(chunk.buffers()[1], np.int32)[chunk.offset :][: len(chunk) + 1]
+        codes = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+        before = np.zeros(len(offsets), np.int64)
+        for start in range(0, len(codes), _COUNTED_AT_ONCE):
+            places = np.flatnonzero(codes[start : start + _COUNTED_AT_ONCE] == ord(text))
+            before += np.searchsorted(places, offsets - offsets[0] - start)
+        counts.append(np.diff(before))
+    return np.concatenate(counts)
+
+
 class Estimator:
     """An upper estimate of each message's decoded size, made without parsing it."""
 
@@ -91,7 +108,7 @@ class Estimator:
         if self._reads_attributes:
             sizes += pc.binary_length(batch["attributes"]).fill_null(0).to_numpy()
         for start, width in self._element_bytes.items():
-            sizes += width * pc.count_substring(data, start).to_numpy().astype(np.int64)
+            sizes += width * _occurrences(data, start)
         return sizes
 
     def batches(self, batch: pa.Table) -> Iterator[pa.Table]:
