@@ -1,7 +1,12 @@
 """Comparing what a pipeline holds with its model, by contents."""
 
+import gzip
 from collections import Counter, defaultdict
+from itertools import product
 
+import pyarrow.parquet as pq
+
+from tests.stateful.events import serials_in
 from tests.stateful.spec import DELETING
 
 COUNTS = ("raw", "kept", "duplicates", "rejected", "filtered")
@@ -47,11 +52,15 @@ def view(pipeline, name, model):
             same_items(what, as_stored(spec.winners(visible), columns), shown[date])
             continue
         # Until a day is replayed after a change of spec, the manual does not say which copy of an event wins.
-        keys = {as_stored([verdict.row], columns)[0]: verdict.key for verdict in visible.values()}
+        keys = defaultdict(set)
+        for verdict in visible.values():
+            keys[as_stored([verdict.row], columns)[0]].add(verdict.key)
         same(f"the rows of {what} that no message should give", set(), set(shown[date]) - set(keys))
-        found = list(map(keys.get, shown[date]))
-        left_out = model.days[date].outranked_keys.difference(found)
-        same_items(f"the keys of {what}", {verdict.key for verdict in visible.values()} - left_out, found)
+        needed = {verdict.key for verdict in visible.values()} - model.days[date].outranked_keys
+        # Equal rows can have different keys, so the reading of them that fits best is the one to compare.
+        readings = product(*map(keys.get, shown[date]))
+        found = max(readings, key=lambda reading: len({*reading}) + len(needed.intersection(reading)))
+        same_items(f"the keys of {what}", needed.union(found), found)
     return shown
 
 
@@ -100,16 +109,14 @@ def published_days(pipeline, name, model):
     for date, run in runs.items():
         same_items(f"_daily on {date}", as_stored(run.rows, spec.columns), daily[date])
         turned_away = [(verdict.outcome, message) for message, verdict in run.verdicts.items() if not verdict.row]
+        quoted = set() if model.days[date].sealed else {"rejected"}
         same_items(
             f"_rejected on {date}",
-            (
-                (outcome, _serial(message.data.decode()) if outcome == "rejected" else 0)
-                for outcome, message in turned_away
-            ),
-            ((outcome, _serial(preview) if outcome == "rejected" else 0) for outcome, preview in rejected[date]),
+            ((outcome, outcome in quoted and _serial(message.data.decode())) for outcome, message in turned_away),
+            ((outcome, bool(preview) and _serial(preview)) for outcome, preview in rejected[date]),
         )
-        if spec.report and run.spec.report:
-            same(f"the report on {date}", [(run.spec.figure(run.rows, run.looked_back[1]),)], reported[date])
+        if spec.report and run.reporter.report:
+            same(f"the report on {date}", [(run.reporter.figure(run.rows, run.looked_back[1]),)], reported[date])
 
 
 def _serial(text):
@@ -118,8 +125,28 @@ def _serial(text):
 
 
 def dead_letters(pipeline, model):
-    found = (letter.data for letter in pipeline.dead_letters())
-    same_items("the dead letters", (sent.body for sent in model.letters), found)
+    """What remains of a message after an erasure is compared by its records."""
+    bodies = (letter.data for letter in pipeline.dead_letters())
+    found = (body.partition(b"\n")[2] if body.startswith(b'{"headrace_remains"') else body for body in bodies)
+    expected = (sent.body or b"".join(record.data + b"\n" for record in sent.records) for sent in model.letters)
+    same_items("the dead letters", expected, found)
+
+
+def archived_serials(archive):
+    """The serial numbers of the events in any file of the archive."""
+    found = set()
+    for path in filter(lambda path: path.is_file(), archive.rglob("*")):
+        bodies = pq.ParquetFile(path).read()["data"].to_pylist() if path.suffix == ".parquet" else [path.read_bytes()]
+        for body in bodies:
+            found.update(serials_in(gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body))
+    return found
+
+
+def nothing_before(moment, archive, spared):
+    for path in archive.glob("**/dt=*/*.parquet"):
+        if path.parent.name not in {f"dt={date}" for date in spared}:
+            times = pq.ParquetFile(path).read()["publish_time"].to_pylist()
+            same(f"the expired messages in {path}", [], [time for time in times if time < moment])
 
 
 def status(found, model, shown):
@@ -128,6 +155,7 @@ def status(found, model, shown):
     (stale, touched), (behind, may_be_behind) = model.pending(), model.behind()
     between("the pending days", (stale | behind) - held, found.pending, (touched | may_be_behind) - held)
     same("the days of status", sorted(model.dates() | held), [day.date for day in found.days])
+    same("the sealed days", sorted(date for date, day in model.days.items() if day.sealed), found.sealed)
     same("the number of dead letters", len(model.letters), found.dead_letters.count)
     for day in found.days:
         run = model.days[day.date].held or model.days[day.date].published

@@ -4,9 +4,11 @@ import copy
 import inspect
 import json
 import logging
+import re
 import time
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,13 +17,15 @@ import pyarrow as pa
 from headrace import Pipeline, clients
 from headrace.errors import UsageError
 from headrace.replay import tidy
+from headrace.replay.retention import expiry
 from tests.stateful import comparing, shapes, transforms
 from tests.stateful.comparing import between, same
-from tests.stateful.events import Events, parsed
-from tests.stateful.model import Model
+from tests.stateful.events import Events, parsed, serials_in
+from tests.stateful.model import Model, Refused, Run
 from tests.stateful.spec import CHOICES, ROLLING, RULE, SHAPES, Spec
 
 MIDNIGHT_SECONDS = 10
+RETAINED_DAYS = 30
 
 
 def now():
@@ -65,19 +69,20 @@ class Driver:
         self.pipeline.up()
         self.model.apply()
 
-    def refused(self, command, naming):
-        before = self.everything()
+    def refused(self, command, naming, attempted=False):
+        before = self.everything(attempted)
         try:
             command()
         except UsageError as error:
             assert naming in str(error), f"the refusal does not name {naming!r}: {error}"
         else:
             raise AssertionError("the command was not refused")
-        same("what a refused command changed", set(), before ^ self.everything())
+        same("what a refused command changed", set(), before ^ self.everything(attempted))
 
-    def everything(self):
-        """The archive's objects, the site's tables and the pipeline's runs."""
-        objects = {str(path.relative_to(self.archive)) for path in self.archive.rglob("*") if path.is_file()}
+    def everything(self, attempted=False):
+        """The archive's objects, the site's tables and the pipeline's runs, less any record of what was `attempted`."""
+        names = (str(path.relative_to(self.archive)) for path in self.archive.rglob("*") if path.is_file())
+        objects = {name for name in names if not (attempted and re.fullmatch(r"(loads|catalog|plans)/.*json", name))}
         runs = self.pipeline.query(f"SELECT run_id FROM {self.name}_runs")["run_id"].to_pylist()
         return {*objects, *tables(self.pipeline), *runs}
 
@@ -85,6 +90,7 @@ class Driver:
         shape, target, present = self.model.spec.shape, self.pipeline.target, now()
         till = [None, "front", "back"][len(lines) % 3] if shape == "attributes" else None
         self.note("messages published", lines, f"{till=}")
+        self.model.mark(present)
         messages = shapes.packed(shape, lines)
         for body, records in messages:
             self.model.publish(body, map(parsed, records), till, present)
@@ -105,9 +111,9 @@ class Driver:
             found = self.pipeline.consume(until_idle=True)
         expected = self.model.consume(*started_with)
         same(
-            "the consumer's accepted, rejected and filtered",
-            (expected["accepted"], expected["rejected"], expected["filtered"]),
-            (found.written + found.duplicates, found.rejected, found.filtered),
+            "the consumer's accepted, rejected, filtered and erased",
+            (expected["accepted"], expected["rejected"], expected["filtered"], expected["erased"]),
+            (found.written + found.duplicates, found.rejected, found.filtered, found.erased),
         )
 
     def redrive(self, only_for_the_rule):
@@ -118,25 +124,31 @@ class Driver:
         (self.folder / file.name).write_bytes(file.content)
         self.files += [] if file in self.files else [file]
         self.note("files loaded", file, encoding, f"{replace=} {force=}")
-        self._prepare()
-        dates, asked = self.model.load(file, encoding, replace, now())
-        path = self.folder / file.name
-        results = self.pipeline.load(path, date=file.day, replace=replace, force=force, encoding=encoding)
+        self.model.apply()
+        self.model.mark(present := now())
+        options = {"date": file.day, "replace": replace, "force": force, "encoding": encoding}
+        command = partial(self.pipeline.load, self.folder / file.name, **options)
+        try:
+            dates, asked, erased = self.model.load(file, encoding, replace, present)
+        except Refused:
+            self.note("loads refused for a sealed day")
+            self.pipeline.up()
+            self.refused(command, "which is sealed", attempted=True)
+            return
+        results = command()
         same("the days that were rebuilt", dates, [result.date for result in results])
         for result in results:
+            same(f"the erased rows of {result.date}", erased[result.date], result.erased)
             run = self.model.build(result.date, self.model.kept(), asked[result.date])
             self._end(self.model, result, run, force, by_load=True)
-
-    def _prepare(self):
-        self.model.apply()
-        self.model.refile()
 
     def replay(self, which, force=False, withdraw=False, max_days=None):
         """`which` is a date, "pending" or "all"."""
         self.note("replays", which, f"{force=} {withdraw=} {max_days=}")
         if withdraw:
             self.model.withdraw(which)
-        self._prepare()
+        self.model.apply()
+        self.model.refile()
         model = self.model
         results = self.pipeline.replay(**_flags(which), force=force, withdraw_replacement=withdraw, max_days=max_days)
         results = {result.date: result for result in results}
@@ -172,6 +184,8 @@ class Driver:
         comparing.day_result(result, run)
         held = run.is_held(force, by_load)
         same(f"the status of {result.date}", "held" if held else "published", result.status)
+        if model.days[result.date].sealed:
+            self.note(f"sealed days {result.status}")
         for check in run.failed:
             self.note(f"days {'held by' if held else 'forced past'} {check}")
         model.end(result.date, run, held)
@@ -203,6 +217,17 @@ class Driver:
                 growth = len(run.rows) - len(published.rows if published else [])
                 same(f"the rows that {result.date} would gain", growth, result.added - result.removed)
 
+    def refused_a_cast(self):
+        """If a sealed day has a value that the spec's type cannot hold, see it refused, and put the old spec back."""
+        try:
+            self.model.in_new_epoch()
+        except Refused:
+            self.note("switches refused for a sealed day")
+            self.refused(partial(self.pipeline.replay, all=True), "cannot be cast", attempted=True)
+            self.edit(self.model.applied)
+            return True
+        return False
+
     def switch_epoch(self, force):
         """Run `replay --all` for a spec that needs it. If a held day bars the switch, the old spec is put back."""
         old, new = self.model, self.model.in_new_epoch()
@@ -212,8 +237,11 @@ class Driver:
         barred, held = False, []
         for date in sorted(new.dates() | old.dates()):
             run, (failed, doubtful) = new.build(date, new.kept()), old.bars_to_a_switch(date)
-            if not run.verdicts:
+            if not (run.verdicts or new.days[date].sealed):
                 run.failed = set()
+            if new.days[date].sealed and not new.days[date].stored:
+                self.note("sealed days carried over")
+                run.overridden = run.failed | run.doubtful
             own_checks = run.is_held(force)
             barred |= bool(failed) and not force
             if date in results:
@@ -223,7 +251,7 @@ class Driver:
                     not old.days[date].may_stay_held or bool(run.failed & (failed | doubtful))
                 )
                 held += [date] if run.is_held(force) else []
-            if run.verdicts:
+            if run.verdicts or new.days[date].sealed:
                 new.end(date, run, own_checks or date in held)
         for date, result in results.items():
             same(
@@ -245,6 +273,77 @@ class Driver:
             if number:
                 self.note(f"tidies with {name}")
 
+    def erase(self, users, dry_run_first):
+        model = self.model
+        self.note("erasures", users)
+        self.up()
+        if dry_run_first:
+            before = self.everything()
+            foreseen = self.pipeline.erase(users, dry_run=True)
+            same("what a dry run changed", set(), before ^ self.everything())
+        runs_before = self._current_runs()
+        up_to_date = {date for date, day in model.days.items() if day.published and not day.held} - model.pending()[1]
+        found = self.pipeline.erase(users)
+        if dry_run_first:
+            same(
+                "what the dry run foresaw",
+                *((each.records, each.rows, each.days, each.dead_letters) for each in (found, foreseen)),
+            )
+        records, losing = model.erase(set(users))
+        assert found.records >= records, f"{found.records} records were erased, not {records}"
+        changed = dict(sorted(self._current_runs().items() - runs_before.items()))
+        between("the days that the erasure changed", losing, changed, set(runs_before))
+        for date in changed:
+            model.amend(date)
+        rebuilt = [date for date, (_, action) in changed.items() if action == "rebuild"]
+        unsealed = {date for date in changed if not model.days[date].sealed}
+        may = {date for date in unsealed if not (model.days[date].held or model.is_stale(date))}
+        between("the days that the erasure rebuilt", losing & up_to_date & unsealed, rebuilt, may)
+        for date in rebuilt:
+            model.end(date, model.build(date, model.kept()), held=False)
+        for date in losing:
+            kind = "rebuilt" if date in rebuilt else "pending or held" if date in unsealed else "sealed"
+            self.note(f"erasures from {kind} days")
+        self.compare_archive()
+
+    def _current_runs(self):
+        runs = self.pipeline.query(f"SELECT event_date, run_id, action FROM {self.name}_runs WHERE is_current")
+        return {run["event_date"]: (run["run_id"], run["action"]) for run in runs.to_pylist()}
+
+    def compare_archive(self):
+        """No file has an erased subject's event, and every other record that counts or has not expired is there."""
+        days, found = self.model.days.values(), comparing.archived_serials(self.archive)
+        kept = {serial for day in days for each in day.filed | day.unexpired for serial in serials_in(each.data)}
+        same("the events that the archive lacks", set(), kept - found)
+        erased = (each for each in self.model.records if each.is_of(self.model.erased))
+        same(
+            "the erased events in the archive",
+            set(),
+            found & {serial for each in erased for serial in serials_in(each.data)},
+        )
+
+    def expire(self, moment):
+        """Run `tidy` when all that arrived before this one of the model's moments is past `retention.archive`."""
+        model, (time, number) = self.model, moment
+        self.up()
+        before = self.pipeline.status()
+        comparing.status(before, model, comparing.view(self.pipeline, self.name, model))
+        spared = {*before.pending, *before.held}
+        self.note("expiries", number, "sparing", sorted(spared))
+        self.edit(model.spec, retention={"archive": f"{RETAINED_DAYS}d"})
+        with mock.patch.object(expiry, "now", lambda: time + timedelta(days=RETAINED_DAYS)):
+            self.tidy(days_later=True)
+        self.edit(model.spec)
+        must, may = model.expire(number, spared)
+        runs = self.pipeline.query(f"SELECT event_date FROM {self.name}_runs WHERE is_current AND sealed")
+        sealed = set(runs["event_date"].to_pylist()) - spared
+        between("the sealed days", must, sealed, may)
+        for day in map(model.days.get, sealed):
+            day.seal()
+            day.unexpired = {message for message in day.unexpired if message.number > number}
+        comparing.nothing_before(time, self.archive, spared)
+        self.compare_archive()
+
     def lose_objects(self, date):
         for path in self.archive.glob(f"**/dt={date}/*.parquet"):
             path.unlink()
@@ -261,7 +360,9 @@ class Driver:
     def trace(self, date, wanted_id):
         self.note("traces", date, wanted_id)
         copies = self.pipeline.trace(date, f"id = '{wanted_id}'" if wanted_id else "TRUE")
-        comparing.traced(copies, self._refiled(date).build(date, {}), wanted_id)
+        model = self._refiled(date)
+        verdicts = {each: model.spec.judge(each) for each in model.days[date].messages | model.days[date].unexpired}
+        comparing.traced(copies, Run(model.spec, 0, verdicts, set()), wanted_id)
 
     def audit(self, date):
         found, model = self.pipeline.audit(date), self._refiled(date)
@@ -269,10 +370,9 @@ class Driver:
         run, day, columns = model.build(date, {}), model.days[date], model.spec.columns
         same(f"the audit's counts of {date}", run.counts, comparing.counts_of(found))
         agrees = Counter(comparing.as_stored(run.rows, columns)) == Counter(self.shown[date])
-        accepted = {message: verdict for message, verdict in run.verdicts.items() if verdict.row}
         if not agrees or "archive_shrank" in run.failed:
             assert not found.adds_up, f"the audit of {date} passed, though readers do not see what the archive gives"
-        elif not day.missing and day.visible == accepted and day.ranked_by <= {model.spec.keep_latest}:
+        elif not day.missing and day.visible == run.contenders and day.ranked_by <= {model.spec.keep_latest}:
             assert found.adds_up, f"the audit of {date} failed: {found}"
 
 
@@ -287,7 +387,7 @@ def _flags(which):
 def _choose(model, which, force):
     """Refile as a replay does. Returns the days that it must rebuild, and those that it may."""
     if which == "pending":
-        held = {date for date, day in model.days.items() if day.held and day.stored}
+        held = {date for date, day in model.days.items() if day.held and (day.stored or day.sealed)}
         least, most = (dates | held for dates in model.pending())
     else:
         least = most = model.dates() if which == "all" else {which}

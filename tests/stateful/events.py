@@ -1,10 +1,13 @@
 """Events and files, drawn from so few keys and days that they often collide. Nothing here may import Headrace."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import date
 
 DAYS = [date(2024, 2, 28), date(2024, 2, 29)]
+#: One is the start of another, and one is too short to be looked for outside its column.
+USERS = ["user-1", "user-12", "user-2", "user-3", "user-4", "user-5", "bo"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,11 @@ class File:
 
 def _split(line):
     return [json.dumps(event).encode() for event in json.loads(line)] if line.startswith(b"[") else [line]
+
+
+def serials_in(content):
+    """The serial numbers of the events in these bytes, whatever their format."""
+    return [int(digits) for digits in re.findall(rb"Ref(\d+)Ref", content)]
 
 
 def parsed(line):
@@ -48,7 +56,10 @@ class Events:
         at = f"{day or chance.choice(DAYS)}T{chance.choice(['09', '09', '09', '20'])}:00:00Z"
         return {
             "serial": self._serial,
+            "ref": f"Ref{self._serial}Ref",
             "id": chance.choice("abcdü"),
+            "user": chance.choice(USERS),
+            "friend": chance.choice(USERS),
             "at": at,
             "shop": chance.choice(["north", "north", "south", "south", "west", "test"]),
             "version": chance.randrange(3),
@@ -69,6 +80,7 @@ class Events:
             {"at": "N/A", "old_at": event["at"]},
             {"at": "never"},
             {"qty": "many"},
+            {"user": None},
         ]
         event |= chance.choice(oddities) if chance.random() < 0.3 else {}
         line = json.dumps({name: value for name, value in event.items() if value is not None}).encode()

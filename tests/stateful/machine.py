@@ -15,8 +15,8 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
 
 from headrace import clients
 from tests.stateful import comparing
-from tests.stateful.driver import Driver, tables
-from tests.stateful.events import DAYS
+from tests.stateful.driver import Driver, now, tables
+from tests.stateful.events import DAYS, USERS
 from tests.stateful.spec import CHOICES, ROLLING, SHAPES, Spec
 
 SEEDS = strategies.integers(0, 999_999)
@@ -70,11 +70,18 @@ def dates(driver, wanted=lambda day: True):
 
 def settled(driver):
     touched = driver.model.pending()[1]
-    return [date for date in dates(driver, lambda day: day.messages and not day.held) if date not in touched]
+    return [
+        date for date in dates(driver, lambda day: day.messages and not (day.held or day.sealed)) if date not in touched
+    ]
 
 
 def replaceable(driver):
     return [date for date in dates(driver, lambda day: day.published and day.published.loads) if date in DAYS]
+
+
+def erasable(driver):
+    """The model does not know what the tables still hold of messages that the archive has lost."""
+    return len(driver.model.erased) < 4 and not any(day.lost for day in driver.model.days.values())
 
 
 def reloadable(driver):
@@ -263,6 +270,8 @@ class Operator(RuleBasedStateMachine):
         pipeline = driver.pipeline
         commands = [pipeline.up, partial(pipeline.consume, until_idle=True), partial(pipeline.replay, pending=True)]
         driver.refused(chance.choice(commands), "replay --all")
+        if driver.refused_a_cast():
+            return
         if chance.random() < 0.15:
             driver.dry_run("all")
         driver.switch_epoch(force=chance.random() < 0.4)
@@ -270,6 +279,21 @@ class Operator(RuleBasedStateMachine):
     @step(2, lambda driver: applied(driver) and settled(driver))
     def lose_a_day_of_the_archive(self, driver, chance):
         driver.lose_objects(chance.choice(settled(driver)))
+
+    @step(3, erasable)
+    def erase(self, driver, chance):
+        driver.erase(chance.sample(USERS, chance.choice([1, 1, 2])), dry_run_first=chance.random() < 0.2)
+
+    @step(2, lambda driver: driver.model.erased, compared=False)
+    def search_the_archive(self, driver, chance):
+        driver.compare_archive()
+
+    @step(2)
+    def expire(self, driver, chance):
+        if chance.random() < 0.6:
+            driver.replay("pending")
+        driver.model.mark(now())
+        driver.expire(chance.choice([*driver.model.moments[1:], driver.model.moments[-1]]))
 
     @step(1, applied)
     def take_a_name_in_use(self, driver, chance):

@@ -1,6 +1,7 @@
 """What one pipeline should hold after each command, by the manual. Nothing here may import Headrace."""
 
 from collections import Counter, defaultdict
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from itertools import count, product
@@ -12,6 +13,10 @@ LOSSES = {"held_replacement", "archive_shrank"}
 NEVER_FORCED = {"empty_archive", "all_rows_lost", "moves_to_replaced_day"}
 
 _numbers = count()
+
+
+class Refused(Exception):
+    """The command must be refused, because of a sealed day."""
 
 
 @dataclass
@@ -30,10 +35,31 @@ class Run:
     overridden: set = field(default_factory=set)
     #: The verdicts and the rows of the day before, as it was published when this day's report was made.
     looked_back: tuple = (None, ())
+    #: The spec whose report the day has, if an erasure has rebuilt it since.
+    reported_by: Spec | None = None
+    #: The copies that stay duplicates though their winner has been erased, or their messages have expired.
+    beaten: frozenset = frozenset()
+    #: Whether an erasure has changed the day under another spec, which leaves it pending under any.
+    is_mixed: bool = False
 
     @property
     def rows(self):
-        return self.spec.winners(self.verdicts)
+        return self.spec.winners(self.contenders)
+
+    @property
+    def contenders(self):
+        return {message: each for message, each in self.verdicts.items() if each.row and message not in self.beaten}
+
+    @property
+    def losers(self):
+        rows = self.rows
+        return frozenset(
+            message for message, each in self.verdicts.items() if each.row and not any(each.row is row for row in rows)
+        )
+
+    @property
+    def reporter(self):
+        return self.reported_by or self.spec
 
     @property
     def loads(self):
@@ -60,7 +86,7 @@ class Day:
     #: The archive's messages, and the loads among them that do not count.
     filed: set = field(default_factory=set)
     set_aside: set = field(default_factory=set)
-    #: The records that a transform has moved to another day. This day still has their messages.
+    #: The records that a transform has moved to another day, or that were erased. This day still has their objects.
     left: set = field(default_factory=set)
     #: The messages whose objects were deleted, until that loss is accepted.
     lost: set = field(default_factory=set)
@@ -80,6 +106,10 @@ class Day:
     requests: list = field(default_factory=list)
     #: Whether the last command left the day's misfiled records where they are.
     stuck: bool = False
+    #: Once it is sealed, its published run stands for all but the later arrivals.
+    sealed: bool = False
+    #: The records of a sealed day's published run that have not yet expired.
+    unexpired: set = field(default_factory=set)
 
     @property
     def messages(self):
@@ -101,10 +131,10 @@ class Day:
     @property
     def visible(self):
         """The verdict on each message that readers must see, unless another copy of its event wins."""
-        judged, known = (self.published.verdicts, self.published.parents) if self.published else ({}, ())
-        verdicts = {message: verdict for message, verdict in judged.items() if verdict.row}
+        judged, known = (self.published.contenders, self.published.parents) if self.published else ({}, ())
+        verdicts, beaten = dict(judged), self.published.beaten if self.published else ()
         for message, (generation, verdict) in self.streamed.items():
-            if message.parent not in known or generation > self.published.generation:
+            if message not in beaten and (message.parent not in known or generation > self.published.generation):
                 verdicts.setdefault(message, verdict)
         return verdicts
 
@@ -118,6 +148,11 @@ class Day:
     def may_stay_held(self):
         """A day that is held and shows no rows does not bar a switch of epoch."""
         return bool(self.held) and not self.visible
+
+    def seal(self):
+        self.sealed, self.published.beaten = True, self.published.losers
+        self.unexpired |= self.messages
+        self.filed, self.left = self.filed - self.stored, self.left - self.stored
 
     def has_replaced(self, readings):
         """Whether another file has taken the place of the one with these readings."""
@@ -142,6 +177,12 @@ class Model:
         self.letters = {}
         #: The messages of each load, by its file and encoding.
         self.loads = {}
+        #: Those of loads that were refused part-way. The first attempt at a load fixes its time.
+        self.begun = {}
+        #: Every record that was ever sent or loaded, and the subjects that have been erased.
+        self.records, self.erased = [], set()
+        #: Moments between arrivals, each with a number that is above those of all earlier records.
+        self.moments = []
 
     def apply(self):
         self.generation += not self.spec.same_as(self.applied)
@@ -149,11 +190,23 @@ class Model:
 
     def publish(self, body, records, till, now):
         self.backlog.append(Sent(body, _numbered(records, now, till=till)))
+        self.records += self.backlog[-1].records
+
+    def mark(self, now):
+        self.moments.append((now, next(_numbers)))
+
+    def others(self, records):
+        """Those that are not of an erased subject."""
+        return tuple(record for record in records if not record.is_of(self.erased))
+
+    def _remains(self, sent):
+        others = self.others(sent.records)
+        return sent if others == sent.records else Sent(None, others)
 
     def consume(self, spec, generation):
         """Returns how many records had each outcome."""
-        outcomes = Counter()
-        for sent, message in [(each, record) for each in self.backlog for record in each.records]:
+        outcomes = Counter(erased=sum(record.is_of(self.erased) for each in self.backlog for record in each.records))
+        for sent, message in [(each, record) for each in map(self._remains, self.backlog) for record in each.records]:
             verdict, day = spec.judge(message), self._file(message, spec.day(message))
             outcomes[verdict.outcome] += 1
             if verdict.row:
@@ -209,17 +262,32 @@ class Model:
         return own
 
     def load(self, file, encoding, replace, now):
-        """Returns the days to rebuild, and those of them on which this command sets loads aside."""
+        """Returns the days to rebuild, the loads that this command sets aside on each, and each day's erased rows.
+
+        Raises Refused if it would replace rows of a sealed day.
+        """
         spec, known = self.spec, (file, encoding) in self.loads
-        if not known:
+        readings = {each[0].load for (other, way), each in self.loads.items() if other == file and way != encoding}
+        sealed = {date for date, day in self.days.items() if day.sealed}
+        if (replace and file.day in sealed) or any(
+            readings & self.days[date].published.loads and not known for date in sealed
+        ):
+            raise Refused
+        if (file, encoding) not in self.begun:
             number, arrival = next(_numbers), file.day or spec.day_of(now)
-            self.loads[file, encoding] = [
+            self.begun[file, encoding] = [
                 each for row in file.rows(encoding) for each in _numbered(row, arrival, load=number)
             ]
-        messages = self.loads[file, encoding]
-        load = messages[0].load
-        readings = {each[0].load for (other, _), each in self.loads.items() if other == file} - {load}
+            self.records += self.begun[file, encoding]
+        rows = self.begun[file, encoding]
+        load, messages = rows[0].load, self.others(rows)
+        erased = Counter(spec.day(each) for each in rows if each not in messages)
+        dates = {spec.own_day(message) for message in messages} - {None}
         corrected = readings & {message.load for day in self.days.values() for message in day.stored}
+        if dates & sealed and (corrected or (replace and not file.day)):
+            raise Refused
+        self.loads[file, encoding] = rows
+        self.refile()
         replaced = {
             date
             for date, day in self.days.items()
@@ -228,8 +296,7 @@ class Model:
         for message in (each for each in messages if spec.day(each) not in replaced):
             if not known or corrected or (replace and file.day in (None, spec.day(message))):
                 self._file(message, spec.day(message))
-        dates = {spec.own_day(message) for message in messages} - {None}
-        rebuilt, asked = dates | ({file.day} - {None}), defaultdict(set)
+        rebuilt, asked = dates | ({file.day} - {None}) | (erased.keys() & self.kept().keys()), defaultdict(set)
         for date, day in self.days.items():
             has_rows = any(message.load in {load, *corrected} for message in day.filed | day.left)
             if corrected and has_rows and date not in replaced:
@@ -242,7 +309,7 @@ class Model:
             day.request({message.load for message in day.filed | day.left} - {None, load}, {load})
             asked[date] = day.set_aside
         self.refile()
-        return sorted(self.move_misfiled(rebuilt)), asked
+        return sorted(self.move_misfiled(rebuilt)), asked, erased
 
     def withdraw(self, date):
         day = self.days[date]
@@ -253,20 +320,68 @@ class Model:
 
     def lose(self, date):
         day = self.days[date]
-        day.lost |= day.stored
+        day.lost.update(self.others(day.stored))
         day.filed, day.left = set(), set()
+
+    def erase(self, users):
+        """Returns the number of archived records, and the published days that lose some."""
+        self.erased |= users
+        letters, self.letters = self.letters, {}
+        for sent, verdict in letters.items():
+            remains = self._remains(sent)
+            rejections = [each for each in map(self.spec.judge, remains.records) if each.outcome == "rejected"]
+            if remains is sent or rejections:
+                self.letters[remains] = verdict if remains is sent else rejections[0]
+        archived = {each for day in self.days.values() for each in day.filed | day.unexpired if each.is_of(users)}
+        losing = set()
+        for date, day in self.days.items():
+            judged = day.published.verdicts if day.published else {}
+            # Of an expired message, nothing is left to erase but a row with the subject in its column.
+            rows = day.published.contenders if day.sealed else {}
+            gone = archived | {message for message, verdict in rows.items() if verdict.row["user"] in users}
+            day.touched |= bool((day.filed | day.left) & gone)
+            day.left |= day.filed & gone
+            day.filed, day.unexpired = day.filed - gone, day.unexpired - gone
+            day.streamed = {message: each for message, each in day.streamed.items() if not message.is_of(users)}
+            if gone & judged.keys():
+                losing.add(date)
+                verdicts = {message: verdict for message, verdict in judged.items() if message not in gone}
+                day.published = replace(day.published, verdicts=verdicts, beaten=day.published.losers)
+        return len(archived), losing
+
+    def amend(self, date):
+        """An erasure rebuilds the day's report by the present spec, and stores its rows in the present columns."""
+        run = self.days[date].published
+        run.reported_by, run.looked_back = self.spec, self._day_before(date)
+        run.is_mixed |= not run.spec.same_as(self.spec)
+
+    def expire(self, number, spared):
+        """Drop the records below this number, except on these days. Returns the days that must be sealed, and may."""
+        must, may = set(), set()
+        for date, day in ((date, day) for date, day in self.days.items() if date not in spared):
+            due = {message for message in day.filed | day.left if message.number < number}
+            may |= {date} if day.sealed or due & day.stored else set()
+            must |= {date} if day.sealed or self.others(due & day.stored) else set()
+            day.filed, day.left = day.filed - (due - day.stored), day.left - (due - day.stored)
+        return must, may
 
     def build(self, date, kept, asked=frozenset()):
         """`kept` has each published day's number of rows. `asked` are the loads that this command sets aside."""
         day, spec = self.days[date], self.spec
         run = Run(spec, self.generation, {message: spec.judge(message) for message in day.messages}, day.stored)
         run.looked_back = self._day_before(date)
+        if day.sealed:
+            stored = day.published
+            standing = {message: spec.carried(each) for message, each in stored.contenders.items()}
+            standing |= {message: stored.verdicts[message] for message in stored.beaten & stored.verdicts.keys()}
+            run.verdicts, run.stored = stored.verdicts | run.verdicts | standing, stored.stored | day.stored
+            run.beaten = stored.beaten
         if day.stuck:
             run.verdicts = {}
             run.failed.add("moves_to_replaced_day")
             run.doubtful |= {"held_replacement"} if day.dropped else set()
             return run
-        if not run.stored and (not day.published or day.published.rows):
+        if not (run.stored or day.sealed) and (not day.published or day.published.rows):
             run.failed.add("empty_archive")
         else:
             run.failed |= set(_failed_checks(run, date, kept))
@@ -276,7 +391,7 @@ class Model:
                 if not all(moved):
                     (run.doubtful if any(moved) else run.failed).add("all_rows_lost")
             elif not run.rows and run.counts["rejected"] and run.loads:
-                timed = any(spec.own_day(message) for message in run.verdicts if message.load is not None)
+                timed = any(spec.own_day(message) for message in day.messages if message.load is not None)
                 (run.failed if timed else run.doubtful).add("nothing_kept")
             if day.missing:
                 # After a change to how times are read, a rejected message may have left for its own day.
@@ -291,7 +406,8 @@ class Model:
     def redo_reports(self, date, kept):
         published = self.days[date].published
         failed = set(_failed_checks(published, date, kept))
-        return replace(published, failed=failed, overridden=published.failed, looked_back=self._day_before(date))
+        run = replace(published, failed=failed, overridden=published.failed, doubtful=set())
+        return replace(run, looked_back=self._day_before(date), reported_by=self.spec)
 
     def _day_before(self, date):
         run = self.days.get(date - timedelta(days=1), Day()).published
@@ -301,7 +417,7 @@ class Model:
         """The days whose rolling report must be redone, and those where it may, as the day before was rebuilt."""
         must, may = set(), set()
         for date, day in self.days.items():
-            if day.published and day.published.spec.report == ROLLING:
+            if day.published and day.published.reporter.report == ROLLING:
                 (verdicts_then, rows_then), (verdicts, rows) = day.published.looked_back, self._day_before(date)
                 may |= {date} if verdicts is not verdicts_then else set()
                 must |= {date} if _unordered(rows) != _unordered(rows_then) else set()
@@ -326,6 +442,8 @@ class Model:
             day.streamed.pop(message, None)
         day.published, day.held, day.touched, day.undo, day.lost = run, None, False, None, set()
         day.ranked_by, day.rivals = {run.spec.keep_latest}, []
+        if day.sealed:
+            day.seal()
 
     def kept(self):
         return {date: len(day.published.rows) for date, day in self.days.items() if day.published}
@@ -335,8 +453,10 @@ class Model:
         return {date for date, day in self.days.items() if day.stored or day.published}
 
     def is_stale(self, date):
-        run = self.days[date].published
-        return not run or run.verdicts.keys() != self.days[date].messages or not run.spec.same_as(self.spec)
+        day, run = self.days[date], self.days[date].published
+        if day.sealed:
+            return bool(day.stored)
+        return not run or run.is_mixed or run.verdicts.keys() != day.messages or not run.spec.same_as(self.spec)
 
     def pending(self):
         """The days that must be pending unless they are held, and those that may be."""
@@ -347,26 +467,34 @@ class Model:
         """Each set of days that `--max-days` may choose. Copies alone may or may not count as a changed archive."""
         stale, touched = self.pending()
         urgencies = []
-        for date in sorted(touched | {date for date, day in self.days.items() if day.held and day.stored}):
+        for date in sorted(
+            touched | {date for date, day in self.days.items() if day.held and (day.stored or day.sealed)}
+        ):
             day = self.days[date]
             last = day.held or day.published
-            changed = not last or (not day.stuck and last.verdicts.keys() != day.messages)
+            judged = (
+                day.messages <= last.verdicts.keys() if day.sealed else last and last.verdicts.keys() == day.messages
+            )
+            changed = not last or not (day.stuck or judged)
             ways = [True] if changed else [True, False] if day.touched or day.lost else [False]
             urgencies.append([(way, not day.held, date) if way or day.held or date in stale else () for way in ways])
         return [{each[-1] for each in sorted(way, reverse=True)[:limit] if each} for way in product(*urgencies)]
 
     def in_new_epoch(self):
-        """The model after a switch of epoch, before any day is built."""
-        new = Model(self.spec)
-        new.generation, new.backlog, new.letters, new.loads = (
-            self.generation + 1,
-            self.backlog,
-            self.letters,
-            self.loads,
-        )
+        """The model after a switch of epoch, before any day is built. Raises Refused if a value cannot be cast."""
+        new = copy(self)
+        new.applied, new.generation, new.days = self.spec, self.generation + 1, defaultdict(Day)
         for date, day in self.days.items():
-            new.days[date].requests = list(day.requests)
-            for message in day.messages:
+            new.days[date].requests, standing = list(day.requests), set()
+            if day.sealed:
+                run, standing = day.published, day.published.contenders.keys() | day.published.beaten
+                try:
+                    rows = {message: self.spec.carried(verdict) for message, verdict in run.contenders.items()}
+                except ValueError:
+                    raise Refused from None
+                new.days[date].sealed, new.days[date].published = True, replace(run, verdicts=run.verdicts | rows)
+                new.days[date].unexpired = day.unexpired | (day.messages & standing)
+            for message in day.messages - standing:
                 new._file(message, self.spec.day(message))
         return new
 
@@ -375,10 +503,13 @@ class Model:
         day, failed, doubtful = self.days[date], set(), set()
         if day.dropped:
             (doubtful if self.looks_retried(day) else failed).add("held_replacement")
-        if day.missing.difference(*(other.messages for other in self.days.values())):
+        archived = [
+            other.published.stored | other.messages if other.sealed else other.messages for other in self.days.values()
+        ]
+        if day.missing.difference(*archived):
             failed.add("archive_shrank")
         # A message that this day's run knew of, and that was refiled before it was lost, is missed here too.
-        if day.published and day.published.stored.difference(*(other.messages for other in self.days.values())):
+        if day.published and self.others(day.published.stored.difference(*archived)):
             doubtful.add("archive_shrank")
         going_to = {self.spec.day(each) for each in day.messages & day.visible.keys() if self.spec.judge(each).row}
         if day.visible and all(self.days[other].may_stay_held for other in going_to):

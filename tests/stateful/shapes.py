@@ -7,7 +7,7 @@ from tests.support import schemas
 
 BATCH_RECORDS = 4
 
-_TEXTS = ["id", "old_id", "at", "old_at", "shop", "qty", "price", "note"]
+_TEXTS = ["ref", "user", "friend", "id", "old_id", "at", "old_at", "shop", "qty", "price", "note"]
 _AVRO = schemas.avro_schema(
     {"serial": "long", "version": "long"} | dict.fromkeys(_TEXTS, ("null", "string")), **dict.fromkeys(_TEXTS)
 )

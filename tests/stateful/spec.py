@@ -1,5 +1,6 @@
 """The specs that the machine chooses among, and what each makes of one message. Nothing here may import Headrace."""
 
+import re
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
@@ -12,6 +13,7 @@ from tests.stateful import transforms
 TOWNS = {1: {"north": "Leeds", "south": "Hove"}, 2: {"north": "York", "south": "Hove", "west": "Bath"}}
 RULE = "the quantity is not negative"
 CHECKS = {"max_rejected": 0.4, "volume_band": 0.75, "nothing_huge": 100}
+PRICE_TYPES = {"INT64": int, "NUMERIC": Decimal, "STRING": str}
 #: The report that counts the rows of its day and of the day before.
 ROLLING = "two days"
 #: In `current`, a row with this quantity deletes its shop.
@@ -67,6 +69,12 @@ class Message:
     #: Its message's attribute of this name.
     till: str | None = None
 
+    def is_of(self, users):
+        """A record whose subject cannot be read is theirs if it mentions one whose name has six bytes."""
+        if user := dict(self.fields or ()).get("user"):
+            return user in users
+        return any(re.search(rf"\b{user}\b".encode(), self.data) for user in users if len(user) >= 6)
+
     def __hash__(self):
         return self.number
 
@@ -77,7 +85,8 @@ class Message:
 class Sent(NamedTuple):
     """A message as the broker has it."""
 
-    body: bytes
+    #: None once some of its records have been erased.
+    body: bytes | None
     records: tuple
 
 
@@ -120,6 +129,7 @@ class Spec:
             "serial": "INT64",
             "id": {"type": "STRING", "from": ["id", "old_id"] if self.old_id else "id"},
             "at": {"type": "TIMESTAMP", "from": ["at", "old_at"] if self.old_at else "at"},
+            "user": "STRING",
             "shop": "STRING",
             "version": "INT64",
             "qty": "INT64",
@@ -154,8 +164,8 @@ class Spec:
             "views": self.view and {f"{name}_large": f"SELECT * FROM {name} WHERE qty > {self.view}"},
             "current": self.current and {"by": "shop", "latest": "serial", "deleted": f"qty = {DELETING}"},
         }
-        always = {"name": name, "timezone": self.zone, "columns": columns, "stream": {"window": "10ms"}}
-        return always | {key: value for key, value in optional.items() if value}
+        always = {"name": name, "timezone": self.zone, "columns": columns, "subject": "user"}
+        return always | {"stream": {"window": "10ms"}} | {key: value for key, value in optional.items() if value}
 
     def same_as(self, other):
         """Two specs can differ in a field that neither uses, and a view decides nothing about a day."""
@@ -165,7 +175,7 @@ class Spec:
     @property
     def columns(self):
         optional = [self.shape == "attributes" and "till", self.note, self.towns and "town"]
-        return ["serial", "id", "at", "shop", "version", "qty", "price", *filter(None, optional)]
+        return ["serial", "id", "at", "user", "shop", "version", "qty", "price", *filter(None, optional)]
 
     def needs_new_epoch(self, applied):
         """Whether only `replay --all` can apply this spec after that one."""
@@ -214,7 +224,7 @@ class Spec:
         if outcome := self.transformed(message)[1]:
             return Verdict(outcome)
         types = {"serial": int, "id": str, "at": datetime.fromisoformat, "shop": str, "version": int, "qty": int}
-        types["price"] = {"INT64": int, "NUMERIC": Decimal, "STRING": str}[self.price]
+        types |= {"user": str, "price": PRICE_TYPES[self.price]}
         fallbacks = {"id": self.old_id, "at": self.old_at}
         try:
             values = {name: self._read(message, name, fallbacks.get(name)) for name in types}
@@ -237,6 +247,13 @@ class Spec:
         # The JSON that a binary message becomes is not spelled like a file's row of the same event.
         content = message.data, message.till, self.shape in ("avro", "protobuf") and message.load is None
         return Verdict("accepted", row, tuple(row[name] for name in self.key) or content)
+
+    def carried(self, verdict):
+        """A sealed day's stored verdict, in this spec's columns and types. Raises ValueError if it cannot be cast."""
+        if not verdict.row:
+            return verdict
+        row = {name: verdict.row.get(name) for name in self.columns}
+        return verdict._replace(row=row | {"price": PRICE_TYPES[self.price](str(row["price"]))})
 
     def winners(self, verdicts):
         """The row that wins each key, from a mapping of messages to their verdicts."""
