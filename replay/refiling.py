@@ -40,17 +40,30 @@ def groups(items: Iterable[Archived]) -> list[list[Archived]]:
 def copy(job: Job, group: list[Archived], into: Archive, left_out: Container[tuple[str, object]] = ()) -> int:
     """File a group's messages as the job's plan would file them now. Returns how many have a readable time.
 
-    `left_out` has the id and publish time of each message that is not to be copied.
+    `left_out` has the id and publish time of each record that is not to be copied.
     """
     count = 0
     for batch, placed in _placed(job, group):
         owned = filings.owned(batch, placed.parents)
         if left_out:
-            identities = zip(batch["message_id"].to_pylist(), batch["publish_time"].to_pylist(), strict=True)
-            owned &= np.array([identity not in left_out for identity in identities])[placed.parents]
+            owned &= ~_among(job, batch, left_out)
         into.write(batch, *filings.of_records(placed.parents, placed.days, placed.dated, owned), origin=group[0].origin)
         count += int((placed.dated & owned).sum())
     return count
+
+
+def copy_to_sealed(job: Job, group: list[Archived], records: Container[tuple[str, object]]) -> None:
+    """Keep these of a group's records with the other messages that their sealed day's rows stand for."""
+    for batch, placed in _placed(job, group):
+        chosen = filings.owned(batch, placed.parents) & _among(job, batch, records)
+        filed = filings.of_records(placed.parents, pa.repeat(group[0].day, len(chosen)), np.ones_like(chosen), chosen)
+        job.archive.sealed.write(batch, *filed, origin=group[0].origin)
+
+
+def _among(job: Job, batch: pa.Table, records: Container[tuple[str, object]]) -> np.ndarray:
+    found = job.decoder.decode(batch).records
+    identities = zip(found["message_id"].to_pylist(), found["publish_time"].to_pylist(), strict=True)
+    return np.array([identity in records for identity in identities], bool)
 
 
 def _placed(job: Job, group: list[Archived]) -> Iterator[tuple[pa.Table, Placed]]:

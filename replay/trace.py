@@ -62,26 +62,26 @@ def trace(job: Job, day: date, where: str) -> list[Traced]:
     published, listed = runs.published(job.tables).get(day), job.archive.sources(day)
     if published and not runs.is_current(published, listed, job):
         log.warning("%s is pending, so the tables may differ from this, which is what a replay would give.", day)
-    if sealed := bool(published and published.sealed):
+    if published and published.sealed:
         log.warning(
             "%s is sealed, so the copies that have expired are missing here, and one of them may have won.", day
         )
     for _ in range(ATTEMPTS):
         # An object may be merged into another between the listing and the reading.
         with refiling.previewed(job) as preview, suppress(FileNotFoundError):
-            items = preview.sources(day).objects + job.archive.sealed.sources(day).objects
+            items, sealed = preview.sources(day).objects, job.archive.sealed.sources(day).objects
             return _ranked(job, _copies(job, condition, partial(_parts, job, day, items, sealed)))
     raise HeadraceError(f"Other commands keep changing the archive of {day}. Run this again when they have ended.")
 
 
-def _parts(job: Job, day: date, items: tuple[Archived, ...], sealed: bool) -> Iterator[_Part]:
-    """A sealed day keeps its records, whatever day the spec would now give them."""
-    for group in refiling.groups(items):
-        origin = group[0].origin
+def _parts(job: Job, day: date, items: tuple[Archived, ...], sealed: tuple[Archived, ...]) -> Iterator[_Part]:
+    """The records of the `sealed` objects stay on their day, whatever day the spec would now give them."""
+    for group in (*refiling.groups(items), *refiling.groups(sealed)):
+        origin, stays = group[0].origin, group[0] in sealed
         for messages in chain.from_iterable(map(job.decoder.batches, job.archive.read(group))):
             decoded = job.decoder.decode(messages, None if origin == STREAM else day)
             elsewhere = decoded.settled & pc.not_equal(decoded.days, day).to_numpy(zero_copy_only=False)
-            yield _Part(origin, messages, decoded, filings.owned(messages, decoded.parents) & (sealed | ~elsewhere))
+            yield _Part(origin, messages, decoded, filings.owned(messages, decoded.parents) & (stays | ~elsewhere))
 
 
 def _copies(job: Job, condition: Expression, parts: Callable[[], Iterator[_Part]]) -> list[dict[str, Any]]:

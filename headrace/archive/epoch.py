@@ -106,10 +106,6 @@ class Archive:
         """What has not yet expired of the sealed days."""
         return replace(self, epoch=layout.SEALED)
 
-    def seal_copy(self, item: Archived) -> None:
-        name = f"{layout.day_folder(layout.SEALED, item.day)}/{item.name.rpartition('/')[2]}"
-        self.store.create(name, self.store.read(item.name))
-
     def every_object(self, epochs: Iterable[str]) -> list[Archived]:
         """The objects of these epochs and of the sealed days, whether they count or not."""
         return [item for listed in self._list([*epochs, layout.SEALED]).values() for item in listed.objects]

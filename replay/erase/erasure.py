@@ -66,7 +66,7 @@ def erase(job: Job, values: list[str], dry_run: bool, on_progress: OnProgress) -
     amended = [
         day
         for day, run in standing.published.items()
-        if run.action == "erasure" and day not in standing.held and (run.sealed or run.plan == job.fingerprint)
+        if run.action == "erasure" and day not in standing.held and not run.sealed and run.plan == job.fingerprint
     ]
     Rebuild(job, on_progress=on_progress).settle_after_erasure(sorted(standing.stale.intersection(amended)))
     if job.superseded():

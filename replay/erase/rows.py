@@ -158,6 +158,8 @@ def _amend(job: Job, day: date, gone: str, former_reports: list[str]) -> bool:
         run: Run = previous.amended("erasure")
         if candidate.leave_out(gone):
             run = replace(run, counts=candidate.counts, rows_version=short_hash([run.rows_version, run.run_id]))
+        if run.plan != job.fingerprint:  # The day now has parts of two plans, and so is pending under either.
+            run.plan = short_hash([run.plan, job.fingerprint])
         run.looked_back = runs.looked_back(day, max(job.spec.lookbacks.values(), default=0), published)
         for name in job.spec.reports:
             try:

@@ -88,9 +88,9 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     for place, group in enumerate(groups):
         rebuild.on_progress(WorkProgress("Refiling", place / len(groups)))
         try:
-            settled = carrying.settled_messages(old, group[0].day, group) if group[0].day in sealed else ()
-            for item in group if settled and not new.tables.in_dry_run else ():
-                old.archive.seal_copy(item)
+            settled = carrying.settled_records(old, group[0].day, group) if group[0].day in sealed else ()
+            if settled and not new.tables.in_dry_run:
+                refiling.copy_to_sealed(old, group, settled)
             dated[group[0].day] += refiling.copy(new, group, new.archive, settled)
         except Damaged as damage:
             findings[group[0].day].append(failure(damage))

@@ -20,6 +20,7 @@ from headrace.replay import refiling
 from headrace.replay.new_epoch.building import Built, Snapshot, build, job_for
 from headrace.replay.rebuild import compare
 from headrace.replay.rebuild.days import Rebuild
+from headrace.replay.retention import expiry
 from headrace.replay.runs import Run, Standing
 from headrace.tables import SCRATCH
 from headrace.target import Target
@@ -54,6 +55,8 @@ def rebuild_all(rebuild: Rebuild) -> list[Run]:
     drop_tables(job.target, new.suffix)
     refiling.refile_waiting(job)
     held = {run.day for run in built.runs if run.status == "held"}
+    for run in (run for run in built.runs if run.sealed and run.status == "published"):
+        expiry.seal_arrivals(job, run, job.archive.sources(run.day))
     standing = Standing.read(job)
     late = [day for day in standing.to_rebuild() if day not in held]
     again = replace(rebuild, job=job, name=f"{rebuild.name}_late").publish(late, settled=standing.settled)

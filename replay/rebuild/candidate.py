@@ -91,7 +91,7 @@ class Candidate:
         earlier_losers = None
         if sealed:
             with_json, columns = f"(SELECT {columns} FROM {copies} AS _copy)", listed(names)
-            copies, away, earlier_losers = self._with_stored(with_json, away, unowned or None)
+            copies, away, earlier_losers = self._with_stored(with_json, away)
         rivals = self._saved(
             "rivals",
             f"SELECT * FROM {copies} AS _copy "
@@ -150,7 +150,7 @@ class Candidate:
             "filtered": found["filtered"],
         }
 
-    def _with_stored(self, copies: str, away: str, unowned: str | None) -> tuple[str, str, str]:
+    def _with_stored(self, copies: str, away: str) -> tuple[str, str, str]:
         """Tables of a sealed day's copies, of what it turned away and of its losers, with the staged ones added.
 
         What was kept or counted as a duplicate stands. What was turned away is judged again if it has come again.
@@ -158,9 +158,8 @@ class Candidate:
         tables, names = self.tables, listed(self.tables.row_schema.names)
         ids = "(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {} AS _row)".format
         rows, turned_away = (
-            f"(SELECT * FROM {self._warehouse.ref(table)} AS _record WHERE event_date = DATE '{self.day}' "
-            f"AND {absent_from(unowned, prefix=prefix) if unowned else 'TRUE'})"
-            for table, prefix in ((tables.daily, "_"), (tables.rejected, ""))
+            f"(SELECT * FROM {self._warehouse.ref(table)} AS _record WHERE event_date = DATE '{self.day}')"
+            for table in (tables.daily, tables.rejected)
         )
         losers = self._saved(
             "losers",

@@ -17,6 +17,7 @@ from headrace.replay.rebuild import compare, losses
 from headrace.replay.rebuild.candidate import Candidate, commit
 from headrace.replay.rebuild.judging import DAY_FAULTS, Consent, StagedDay, failure, judged, judged_again
 from headrace.replay.refiling import InPlace, Preview, bound_for_replaced
+from headrace.replay.retention import expiry
 from headrace.replay.runs import Run
 from headrace.replay.stage.runner import Runner
 from headrace.replay.stage.steps import Staged
@@ -76,7 +77,9 @@ class Rebuild:
         """
 
         def publish(run: Run, candidate: Candidate | None, previous: Run | None) -> None:
-            if candidate and previous and (run.counts["raw"], run.loads) == (previous.counts["raw"], previous.loads):
+            shrank = any(check.name == losses.ARCHIVE_SHRANK for check in run.failed)
+            alike = previous and (run.counts["raw"], run.loads) == (previous.counts["raw"], previous.loads)
+            if candidate and previous and alike and not shrank:
                 run.checks = [replace(check, accepted=check.forceable and not check.passed) for check in run.checks]
                 if not run.holds(force=False):
                     run.status = "published"
@@ -164,6 +167,8 @@ class Rebuild:
                     published |= {each.day: each for each in again if each.status == "published"}
                     yield from again
                     continue
+                if run.sealed and run.status == "published" and not self.job.suffix:
+                    expiry.seal_arrivals(self.job, run, sources)
                 self._end(run, published, course)
                 self._report(course, len(listed) - place)
                 yield run

@@ -10,7 +10,6 @@ from headrace.archive.objects import STREAM, Archived
 from headrace.archive.sources import Sources
 from headrace.errors import QueryError, UsageError
 from headrace.job import Job
-from headrace.messages import RECORD_SUFFIX
 from headrace.replay.rebuild.candidate import commit
 from headrace.replay.runs import Run
 from headrace.schema import quoted, sql_type, type_name
@@ -109,15 +108,15 @@ def _cast(value: str, was: pa.Field, field: pa.Field, zone: str, depth: int) -> 
     return f"TIMESTAMP({text}, '{zone}')" if new == "TIMESTAMP" else f"CAST({text} AS {new})"
 
 
-def settled_messages(old: Job, day: date, items: Iterable[Archived]) -> set[tuple[str, object]]:
-    """The messages in a sealed day's objects that its stored rows already stand for, and perhaps a few others."""
+def settled_records(old: Job, day: date, items: Iterable[Archived]) -> set[tuple[str, object]]:
+    """The records in a sealed day's objects that its stored rows already stand for, and perhaps a few others."""
     tables, ref = old.tables, old.tables.warehouse.ref
     since = min(
         time_of(item.part) if item.origin == STREAM else old.archive.loads.record(item.origin).loaded_at
         for item in items
     )
     found = tables.warehouse.query(
-        f"""SELECT DISTINCT REGEXP_REPLACE(message_id, '{RECORD_SUFFIX}', '') AS message_id, publish_time FROM (
+        f"""SELECT DISTINCT message_id, publish_time FROM (
               SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {ref(tables.daily)}
               UNION ALL SELECT event_date, message_id, publish_time FROM {ref(tables.duplicates)} WHERE NOT elsewhere
             ) AS _record WHERE event_date = @day AND publish_time >= @since""",

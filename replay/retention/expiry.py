@@ -2,11 +2,12 @@
 
 A day is sealed before the first of its messages goes, by a run that says so. All its objects then leave its sources,
 since its rows now stand for them. A kill in between leaves the day pending, and a rebuild finds nothing new in it.
+Later arrivals leave its sources in the same way, as soon as they are published.
 """
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
@@ -20,6 +21,7 @@ from headrace.archive.sources import Sources
 from headrace.errors import Conflict
 from headrace.job import Job
 from headrace.replay import refiling, runs
+from headrace.replay.erase import removal
 from headrace.replay.erase.rows import former_reports_of
 from headrace.replay.rebuild.candidate import commit
 from headrace.replay.runs import Run, Standing
@@ -119,6 +121,12 @@ def _expire_messages(job: Job, standing: Standing, result: Expired) -> set[date]
     return {day for day in due.keys() & unsettled if due[day]}
 
 
+def seal_arrivals(job: Job, run: Run, sources: Sources) -> None:
+    """A sealed day has published these sources. If they stayed, a later spec could move or judge again a stored row."""
+    if sources.objects and run.archive_fingerprint == sources.fingerprint and _seal(job, run.day, run):
+        _trim(job, sources.objects, datetime.min.replace(tzinfo=UTC))
+
+
 def _seal(job: Job, day: date, published: Run | None) -> bool:
     """False if another command has got in the way. Only a day that is past `retention.tables` has no published run."""
     run = (published or Run("", day, now(), "", status="published")).amended("expiry")
@@ -130,7 +138,7 @@ def _seal(job: Job, day: date, published: Run | None) -> bool:
     return False
 
 
-def _trim(job: Job, items: Iterable[Archived], before: datetime) -> int:
+def _trim(job: Job, items: Collection[Archived], before: datetime) -> int:
     """Drop these objects' messages that arrived before that moment. The others go where no rebuild reads them."""
     count = 0
     for item in items:
@@ -143,4 +151,9 @@ def _trim(job: Job, items: Iterable[Archived], before: datetime) -> int:
             continue  # Another command has moved it, and the next `tidy` finds it there.
         except Damaged as damage:
             log.warning("%s", damage)
+    # An erasure may have searched the archive between the reading and the writing, and no rebuild would mend that.
+    if (eraser := job.eraser()).subjects.count:
+        moved = [each for day in {item.day for item in items} for each in job.archive.sealed.sources(day).objects]
+        if (found := removal.find(job, eraser, moved)).objects:
+            removal.remove(job, found)
     return count
