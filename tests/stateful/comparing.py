@@ -91,7 +91,11 @@ def traced(copies, run, wanted_id):
         if not wanted_id or (verdict.row and verdict.row["id"] == wanted_id):
             outcomes.append((_serial(message.data.decode()), outcome, message.load is None))
     found = [
-        (_serial(each.record or each.data.decode()), each.outcome, each.source == "stream")
+        (
+            _serial(each.data.decode() if each.record in (None, "{}") else each.record),
+            each.outcome,
+            each.source == "stream",
+        )
         for each in copies
         if not wanted_id or each.outcome in ("kept", "duplicate")
     ]
