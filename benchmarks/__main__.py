@@ -149,7 +149,8 @@ def small_days() -> Iterator[str]:
             (bench.folder / "days.jsonl").write_bytes(b"\n".join(moved))
             results.append(bench.measure(f"load, {days} days", count, "headrace", "load", "days.jsonl"))
             bench.verify("events_daily", answer)
-    yield f"a file of 365 small days: {results[1].seconds / results[0].seconds:.1f} times the time of one day, with start-up"
+    times = results[1].seconds / results[0].seconds
+    yield f"a file of 365 small days: {times:.1f} times the time of the same rows on one day, with start-up"
 
 
 def pulls() -> Iterator[str]:
