@@ -19,7 +19,8 @@ from headrace.job import Job
 from headrace.messages import TIMESTAMP
 from headrace.replay import runs
 from headrace.replay.rebuild import losses
-from headrace.replay.rebuild.candidate import absent_from, as_stored, commit
+from headrace.replay.rebuild.candidate import as_stored, commit
+from headrace.replay.rebuild.work_tables import absent_from
 from headrace.replay.runs import Run
 from headrace.replay.stage.steps import as_parquet
 from headrace.schema import quoted

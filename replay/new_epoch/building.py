@@ -20,9 +20,9 @@ from headrace.job import Job
 from headrace.progress import WorkProgress
 from headrace.replay import refiling, runs
 from headrace.replay.rebuild import checks, losses
-from headrace.replay.rebuild.candidate import absent_from
 from headrace.replay.rebuild.days import Rebuild
 from headrace.replay.rebuild.judging import failure
+from headrace.replay.rebuild.work_tables import absent_from
 from headrace.replay.retention import carrying
 from headrace.replay.runs import Finding, Run
 from headrace.replay.stage.steps import as_parquet

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 
-import pyarrow as pa
-
 from headrace import schema, stand_ins
 from headrace.decode import reason_group
 from headrace.errors import Conflict
-from headrace.messages import RECORD_SUFFIX
+from headrace.replay.rebuild import ranking
+from headrace.replay.rebuild.ranking import Ranked
+from headrace.replay.rebuild.sealed import with_stored
+from headrace.replay.rebuild.work_tables import WorkTables, absent_from
 from headrace.replay.runs import Run
 from headrace.replay.stage.steps import Staged
-from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, SCRATCH, Tables, listed
-from headrace.timed_names import timed_name
-from headrace.warehouse import Parameters, Warehouse
+from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, Tables, listed
+from headrace.warehouse import Warehouse
 
 REASONS_READ = 1_000
 
@@ -34,152 +34,61 @@ def rejection_reasons(warehouse: Warehouse, source: str) -> dict[str, int]:
 
 
 @contextmanager
-def build(tables: Tables, day: date, staged: Staged, published: Run | None) -> Iterator["Candidate"]:
+def build(
+    tables: Tables, day: date, staged: Staged, published: Run | None, ranked: Ranked | None = None
+) -> Iterator["Candidate"]:
+    """`ranked` is given if the day has been ranked together with others."""
     with as_stored(tables, day, {}) as candidate:
-        candidate.fill(staged, published if published and published.sealed else None)
+        candidate.fill(staged, published if published and published.sealed else None, ranked)
         yield candidate
 
 
 @contextmanager
 def as_stored(tables: Tables, day: date, counts: dict[str, int]) -> Iterator["Candidate"]:
     """A candidate whose rows are those that the tables already have for the day."""
-    candidate = Candidate(tables, day, counts)
-    try:
-        yield candidate
-    finally:
-        for name in reversed(candidate.made):
-            tables.warehouse.drop(name)
+    with WorkTables(tables) as work:
+        yield Candidate(work, day, counts)
 
 
 class Candidate:
-    def __init__(self, tables: Tables, day: date, counts: dict[str, int]) -> None:
-        self.tables = tables
+    def __init__(self, work: WorkTables, day: date, counts: dict[str, int]) -> None:
+        self.tables = work.tables
         self.day = day
         self.counts = counts
-        self.made: list[str] = []
-        self._warehouse = tables.warehouse
-        self._prefix = tables.spec.name + SCRATCH + timed_name()
+        self._work, self._warehouse = work, work.tables.warehouse
         #: For each published table, the table or subquery that replaces the day in it, and their columns.
         self._replacements: dict[str, tuple[str, list[str]]] = {}
 
-    def _new(self, role: str) -> str:
-        self.made.append(f"{self._prefix}_{role}")
-        return self.made[-1]
-
-    def _saved(self, role: str, sql: str, parameters: Parameters | None = None) -> str:
-        name = self._new(role)
-        self._warehouse.save(name, sql, parameters)
-        return self._warehouse.ref(name)
-
-    def _staged(self, role: str, columns: pa.Schema, uris: list[str]) -> str:
-        name = self._new(role)
-        self._warehouse.stage(name, columns, uris)
-        return self._warehouse.ref(name)
-
-    def fill(self, staged: Staged, sealed: Run | None) -> None:
-        """Most events come once, so only the others are ranked. The whole day is not written until it publishes.
-
-        If the day's published run has `sealed` it, its stored rows stand for the messages that have expired.
-        """
-        tables, names = self.tables, self.tables.row_schema.names
-        copies = self._staged("copies", pa.schema(map(schema.unmarked, tables.row_schema)), staged.uris["rows"])
-        away = self._staged("away", REJECTED_SCHEMA, staged.uris["turned_away"])
-        unowned = staged.uris["elsewhere"] and self._staged("elsewhere", DUPLICATES_SCHEMA, staged.uris["elsewhere"])
-        columns = ", ".join(
-            f"{_with_json(schema.quoted(f.name), f)} AS {schema.quoted(f.name)}" for f in tables.row_schema
-        )
-        earlier_losers = None
-        if sealed:
-            with_json, columns = f"(SELECT {columns} FROM {copies} AS _copy)", listed(names)
-            copies, away, earlier_losers = self._with_stored(with_json, away)
-        rivals = self._saved(
-            "rivals",
-            f"SELECT * FROM {copies} AS _copy "
-            f"WHERE _key IN (SELECT _key FROM {copies} AS _each GROUP BY _key HAVING COUNT(*) > 1)",
-        )
-        winners = self._saved("winners", tables.winners(rivals, names))
-        #: Like `rejected` and `messages`, this is SQL that can follow FROM.
-        self.rows = f"""(SELECT {columns} FROM (
-            SELECT {listed(names)} FROM {copies} AS _copy
-            WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner WHERE _winner._key = _copy._key)
-            UNION ALL SELECT {listed(names)} FROM {winners} AS _winner) AS _kept)"""
-        # A redelivered message is in the archive twice, and counts once.
-        self.rejected = self._saved(
-            "rejected",
-            f"SELECT * FROM {away} WHERE TRUE "
-            "QUALIFY ROW_NUMBER() OVER (PARTITION BY message_id, publish_time ORDER BY outcome, reason) = 1",
-        )
-        #: The id and publish time of every message that the day's sources hold.
-        self.messages = (
-            f"(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {copies} "
-            f"UNION ALL SELECT message_id, publish_time FROM {away})"
-        )
-        losers = f"""(SELECT DISTINCT event_date, _message_id AS message_id, _publish_time AS publish_time,
-            FALSE AS elsewhere FROM {rivals} AS _rival WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner
-              WHERE _winner._message_id = _rival._message_id AND _winner._publish_time = _rival._publish_time))"""
-
-        def add_losers(source: str) -> str:
-            nonlocal losers
-            added = f"(SELECT DISTINCT * FROM {source} AS _record WHERE {absent_from(self.messages)})"
-            losers = f"({losers} UNION ALL {added})"
-            self.messages = f"({self.messages} UNION ALL (SELECT message_id, publish_time FROM {added} AS _added))"
-            return added
-
-        if earlier_losers:
-            add_losers(earlier_losers)
+    def fill(self, staged: Staged, sealed: Run | None, ranked: Ranked | None) -> None:
+        """`sealed` is the day's published run, if that has sealed it."""
+        tables, work, uris = self.tables, self._work, staged.uris["elsewhere"]
+        unowned, earlier_losers = work.staged("elsewhere", DUPLICATES_SCHEMA, uris) if uris else None, None
+        if ranked is None:
+            copies, away = ranking.staged_sources(work, [staged])
+            if sealed:
+                copies, away, earlier_losers = with_stored(work, self.day, copies, away)
+            ranked = ranking.rank(work, self.day, copies, away)
+        #: Each of these is SQL that can follow FROM, as Ranked describes it.
+        self.rows, self.rejected, self.messages = ranked.rows, ranked.rejected, ranked.messages
+        self._losers, self.counts = ranked.losers, dict(ranked.counts)
+        if sealed and earlier_losers:
+            self._add_losers(earlier_losers)
+            for name in ("raw", "duplicates"):
+                self.counts[name] += sealed.counts["duplicates"]
         #: A subquery of the records in the day's messages that only other days own, if there are any.
-        self._elsewhere = add_losers(unowned) if unowned else None
+        self._elsewhere = self._add_losers(unowned) if unowned else None
         if tables.spec.message.split:
-            losers = f"({losers} UNION ALL {self._vanished_records()})"
-        self._replacements[tables.duplicates] = losers, DUPLICATES_SCHEMA.names
-        self._replacements[tables.daily] = self.rows, names
+            self._losers = f"({self._losers} UNION ALL {self._vanished_records()})"
+        self._replacements[tables.duplicates] = self._losers, DUPLICATES_SCHEMA.names
+        self._replacements[tables.daily] = self.rows, tables.row_schema.names
         self._replacements[tables.rejected] = self.rejected, REJECTED_SCHEMA.names
 
-        [found] = self._warehouse.query(f"""SELECT
-            (SELECT COUNT(*) FROM {copies}) - (SELECT COUNT(*) FROM {rivals}) AS alone,
-            (SELECT COUNT(*) FROM (SELECT DISTINCT _key, _message_id, _publish_time FROM {rivals}) AS _copy) AS rivals,
-            (SELECT COUNT(*) FROM {winners}) AS winners,
-            (SELECT COUNT(*) FROM {self.rejected} WHERE outcome = 'rejected') AS rejected,
-            (SELECT COUNT(*) FROM {self.rejected} WHERE outcome = 'filtered') AS filtered""").to_pylist()
-        earlier = sealed.counts["duplicates"] if sealed else 0
-        self.counts = {
-            "raw": earlier + found["alone"] + found["rivals"] + found["rejected"] + found["filtered"],
-            "kept": found["alone"] + found["winners"],
-            "duplicates": earlier + found["rivals"] - found["winners"],
-            "rejected": found["rejected"],
-            "filtered": found["filtered"],
-        }
-
-    def _with_stored(self, copies: str, away: str) -> tuple[str, str, str]:
-        """Tables of a sealed day's copies, of what it turned away and of its losers, with the staged ones added.
-
-        What was kept or counted as a duplicate stands. What was turned away is judged again if it has come again.
-        """
-        tables, names = self.tables, listed(self.tables.row_schema.names)
-        ids = "(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {} AS _row)".format
-        rows, turned_away = (
-            f"(SELECT * FROM {self._warehouse.ref(table)} AS _record WHERE event_date = DATE '{self.day}')"
-            for table in (tables.daily, tables.rejected)
-        )
-        losers = self._saved(
-            "losers",
-            f"SELECT {listed(DUPLICATES_SCHEMA.names)} FROM {self._warehouse.ref(tables.duplicates)} AS _loser "
-            f"WHERE event_date = DATE '{self.day}'",
-        )
-        standing = (
-            f"({ids(rows)} UNION ALL (SELECT message_id, publish_time FROM {losers} AS _loser WHERE NOT elsewhere))"
-        )
-        all_copies = self._saved(
-            "all_copies",
-            f"SELECT {names} FROM {copies} AS _record WHERE {absent_from(standing, prefix='_')} "
-            f"UNION ALL SELECT {names} FROM {rows} AS _stored",
-        )
-        all_away = self._saved(
-            "all_away",
-            f"SELECT * FROM {away} AS _record WHERE {absent_from(standing)} UNION ALL "
-            f"SELECT * FROM {turned_away} AS _record WHERE {absent_from(away)} AND {absent_from(ids(copies))}",
-        )
-        return all_copies, all_away, losers
+    def _add_losers(self, source: str) -> str:
+        """Add those of these rows for `__duplicates` whose records the day does not have otherwise, and return them."""
+        added = f"(SELECT DISTINCT * FROM {source} AS _record WHERE {absent_from(self.messages)})"
+        self._losers = f"({self._losers} UNION ALL {added})"
+        self.messages = f"({self.messages} UNION ALL (SELECT message_id, publish_time FROM {added} AS _added))"
+        return added
 
     def leave_out(self, records: str) -> bool:
         """Make the stored day without the records in this table, and its counts. False if it has none of them."""
@@ -194,7 +103,7 @@ class Candidate:
             stays = absent_from(records, prefix="_" if table == tables.daily else "")
             gone = self._warehouse.query(f"SELECT {kind} AS kind, COUNT(*) AS n {day} AND NOT {stays} GROUP BY 1")
             if len(gone):
-                kept = self._saved(f"kept{len(self._replacements)}", f"SELECT {listed(columns)} {day} AND {stays}")
+                kept = self._work.saved(f"kept{len(self._replacements)}", f"SELECT {listed(columns)} {day} AND {stays}")
                 self._replacements[table] = kept, columns
             for row in (row for row in gone.to_pylist() if row["kind"]):
                 counts[row["kind"]] -= row["n"]
@@ -244,7 +153,7 @@ class Candidate:
         columns = [column for column in given if column.lower() != "event_date"]
         selected = "".join(f"{schema.quoted(column)}, " for column in columns)
         sql = f"SELECT {selected}@run_date AS event_date FROM {query} AS _report"
-        table = self._saved(f"report{len(self._replacements)}", sql, {"run_date": self.day})
+        table = self._work.saved(f"report{len(self._replacements)}", sql, {"run_date": self.day})
         self._replacements[self.tables.report(name)] = table, [*columns, "event_date"]
 
     def replacing_statements(self) -> list[str]:
@@ -278,21 +187,6 @@ class Candidate:
         return name
 
 
-def absent_from(source: str, by_message: bool = False, prefix: str = "") -> str:
-    """A condition that `source` does not have `_record`. With `by_message`, any record of its message will do.
-
-    `prefix` is `_` if `_record` is a row of events, whose `message_id` and `publish_time` are named with one.
-    """
-    theirs, ours = (
-        f"REGEXP_REPLACE({column}, '{RECORD_SUFFIX}', '')" if by_message else column
-        for column in ("_other.message_id", f"_record.{prefix}message_id")
-    )
-    return (
-        f"NOT EXISTS (SELECT 1 FROM {source} AS _other "
-        f"WHERE {theirs} = {ours} AND _other.publish_time = _record.{prefix}publish_time)"
-    )
-
-
 _CURRENT_RUN = "event_date = @event_date AND epoch = @epoch AND is_current"
 
 
@@ -316,20 +210,3 @@ def commit(tables: Tables, run: Run, previous: Run | None, statements: list[str]
             tables.warehouse.query(f"SELECT 1 AS found FROM {runs} WHERE run_id = @run_id", {"run_id": run.run_id})
         ):
             raise
-
-
-def _with_json(value: str, field: pa.Field, depth: int = 0) -> str:
-    """SQL for a staged value with its JSON, which Parquet can only hold as text, as JSON again."""
-    if schema.unmarked(field).equals(field, check_metadata=True):
-        return value
-    if pa.types.is_list(field.type):
-        item = _with_json(f"_item{depth}", field.with_type(field.type.value_type), depth + 1)
-        items = f"UNNEST({value}) AS _item{depth} WITH OFFSET AS _place{depth}"
-        return f"ARRAY(SELECT {item} FROM {items} ORDER BY _place{depth})"
-    if pa.types.is_struct(field.type):
-        names = {schema.quoted(child.name): child for child in field.type}
-        children = ", ".join(
-            f"{_with_json(f'{value}.{name}', child, depth)} AS {name}" for name, child in names.items()
-        )
-        return f"IF({value} IS NULL, NULL, STRUCT({children}))"
-    return f"PARSE_JSON({value}, wide_number_mode => 'round')"

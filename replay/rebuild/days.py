@@ -15,7 +15,15 @@ from headrace.replay import runs
 from headrace.replay.erase import removal
 from headrace.replay.rebuild import compare, losses
 from headrace.replay.rebuild.candidate import Candidate, commit
-from headrace.replay.rebuild.judging import DAY_FAULTS, Consent, StagedDay, failure, judged, judged_again
+from headrace.replay.rebuild.judging import (
+    DAY_FAULTS,
+    Consent,
+    StagedDay,
+    failure,
+    judged,
+    judged_again,
+    ranked_together,
+)
 from headrace.replay.refiling import InPlace, Preview, bound_for_replaced
 from headrace.replay.retention import expiry
 from headrace.replay.runs import Run
@@ -147,31 +155,35 @@ class Rebuild:
                     sorted({*days, *(gained if course.follow else ())}), course, erasures, attempt + 1
                 )
                 return
-            for place, (day, sources) in enumerate(listed.items(), 1):
-                yield from self._redo_reports(day, published, course)
-                run = self._looking_back(self.new_run(day, sources, started), published, course)
-                known = StagedDay(sources, staged[day], published.get(day), held.get(day))
-                run.erasures_seen = erasures
-                if known.published and known.published.sealed:
-                    run.sealed = True
-                    if runs.is_current(known.published, sources, self.job):
-                        run.rows_version = known.published.rows_version
-                try:
-                    with judged(self.job, run, known, self.consent, course.kept) as candidate:
-                        course.outcome(run, candidate, known.published)
-                except Conflict:
-                    if runs.erasures_begun(self.job.tables) != erasures:
-                        raise
-                    self._allow_another_attempt(day, attempt)
-                    again = list(self._group([day], course, erasures, attempt + 1))
-                    published |= {each.day: each for each in again if each.status == "published"}
-                    yield from again
-                    continue
-                if run.sealed and run.status == "published" and not self.job.suffix:
-                    expiry.seal_arrivals(self.job, run, sources)
-                self._end(run, published, course)
-                self._report(course, len(listed) - place)
-                yield run
+            found = {day: StagedDay(listed[day], staged[day], published.get(day), held.get(day)) for day in listed}
+            with ranked_together(self.job, found) as found:
+                for place, (day, known) in enumerate(found.items(), 1):
+                    yield from self._redo_reports(day, published, course)
+                    run = self._looking_back(self._run_for(day, known, started, erasures), published, course)
+                    try:
+                        with judged(self.job, run, known, self.consent, course.kept) as candidate:
+                            course.outcome(run, candidate, known.published)
+                    except Conflict:
+                        if runs.erasures_begun(self.job.tables) != erasures:
+                            raise
+                        self._allow_another_attempt(day, attempt)
+                        again = list(self._group([day], course, erasures, attempt + 1))
+                        published |= {each.day: each for each in again if each.status == "published"}
+                        yield from again
+                        continue
+                    if run.sealed and run.status == "published" and not self.job.suffix:
+                        expiry.seal_arrivals(self.job, run, known.sources)
+                    self._end(run, published, course)
+                    self._report(course, len(listed) - place)
+                    yield run
+
+    def _run_for(self, day: date, known: StagedDay, started: datetime, erasures: int) -> Run:
+        run = replace(self.new_run(day, known.sources, started), erasures_seen=erasures)
+        if known.published and known.published.sealed:
+            run.sealed = True
+            if runs.is_current(known.published, known.sources, self.job):
+                run.rows_version = known.published.rows_version
+        return run
 
     def _listed(self, days: Sequence[date], archive: InPlace | Preview) -> dict[date, Sources]:
         listed, size = {}, 0

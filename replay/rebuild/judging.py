@@ -1,7 +1,7 @@
 """Building one day's candidate and judging it. Nothing that readers see is changed here."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -11,11 +11,17 @@ from headrace.errors import Conflict, HeadraceError, OutOfMemory, QueryError
 from headrace.job import Job
 from headrace.replay.rebuild import checks, losses
 from headrace.replay.rebuild.candidate import Candidate, as_stored, build
+from headrace.replay.rebuild.ranking import Ranked, rank_together
+from headrace.replay.rebuild.work_tables import WorkTables
 from headrace.replay.runs import FORCED, Finding, Run
 from headrace.replay.stage.steps import DAMAGED, FAILED, Staged
 
 #: These hold the day that they happen on. Any other error is an outage or a conflict, and concerns every day.
 DAY_FAULTS = (Damaged, QueryError, OutOfMemory)
+#: Days are ranked together if each has no more of the archive than the first size, and all no more than the second.
+SMALL_DAY_BYTES = 1_000_000
+TOGETHER_BYTES = 32_000_000
+FEWEST_TOGETHER = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,29 @@ class StagedDay:
     published: Run | None
     #: The day's last run, if it was held.
     held: Run | None
+    #: These two are known only if the day was ranked together with others.
+    ranked: Ranked | None = None
+    has_rows_in_tables: bool = True
+
+
+@contextmanager
+def ranked_together(job: Job, days: Mapping[date, StagedDay]) -> Iterator[dict[date, StagedDay]]:
+    """The same days, with the small ones ranked at once. If that fails, each is left to be built by itself."""
+    small, room = {}, TOGETHER_BYTES
+    for day, each in days.items():
+        size = sum(item.size for item in each.sources.objects)
+        is_sealed = each.published and each.published.sealed
+        if size <= min(room, SMALL_DAY_BYTES) and not (is_sealed or each.staged.moved or list(_obstacles(each))):
+            small[day], room = each.staged, room - size
+    with WorkTables(job.tables) as work:
+        ranked, known = {}, set()
+        with suppress(*DAY_FAULTS):
+            if len(small) >= FEWEST_TOGETHER:
+                known, ranked = losses.days_in_tables(job.tables, small), rank_together(work, small)
+        yield {
+            day: replace(each, ranked=ranked[day], has_rows_in_tables=day in known) if day in ranked else each
+            for day, each in days.items()
+        }
 
 
 @contextmanager
@@ -57,11 +86,12 @@ def judged(
                 run.loads = day.published.loads + [load for load in run.loads if load not in day.published.loads]
             dropped = losses.dropped_loads(job.archive.loads, day.sources, day.published)
             if not run.checks:
-                candidate = stack.enter_context(build(job.tables, run.day, day.staged, day.published))
+                candidate = stack.enter_context(build(job.tables, run.day, day.staged, day.published, day.ranked))
                 run.counts, run.reasons = candidate.counts, candidate.reasons()
                 loaded = any(item.dated and item.origin != STREAM for item in day.sources.objects)
                 run.checks += [*checks.of_an_empty_day(candidate, loaded), *checks.of_the_spec(candidate, kept_by_day)]
-                if lost := lost_messages(job, candidate, day.sources, day.published):
+                can_lose = day.has_rows_in_tables or day.published
+                if can_lose and (lost := lost_messages(job, candidate, day.sources, day.published)):
                     accept = job.target.command(f"replay --date {run.day} --force")
                     run.checks.append(losses.shrank(lost, accept, consent.covers_losses))
         except DAY_FAULTS as error:

@@ -11,7 +11,7 @@ from datetime import date, datetime
 from headrace.archive.epoch import Archive
 from headrace.archive.loads import LoadRecord, Loads
 from headrace.archive.sources import Sources
-from headrace.replay.rebuild.candidate import absent_from
+from headrace.replay.rebuild.work_tables import absent_from
 from headrace.replay.runs import Finding, Run
 from headrace.tables import Tables
 from headrace.target import Target
@@ -132,6 +132,18 @@ def recorded_messages(tables: Tables, only_kept: bool = False, replaced: Collect
     others = [] if only_kept else [duplicates, ref(tables.rejected)]
     rest = "".join(f" UNION ALL SELECT event_date, message_id, publish_time FROM {source}" for source in others)
     return f"({kept}{rest})"
+
+
+def days_in_tables(tables: Tables, days: Collection[date]) -> set[date]:
+    """Those of the days, and perhaps of the days between them, of which the tables know any message."""
+    found = tables.warehouse.query(
+        f"""SELECT DISTINCT event_date FROM (
+              SELECT event_date FROM {recorded_messages(tables)} AS _recorded
+              UNION ALL SELECT event_date FROM {tables.warehouse.ref(tables.live)}
+            ) AS _record WHERE event_date BETWEEN @first AND @last""",
+        {"first": min(days), "last": max(days)},
+    )
+    return set(found["event_date"].to_pylist())
 
 
 def _not_from(load: LoadRecord) -> str:
