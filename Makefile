@@ -45,8 +45,9 @@ lock:
 	$(BIN)/python -m pip install --quiet --no-deps -r requirements.lock -e .
 	@touch $@
 
-.venv/.installed-dev: .venv/.installed requirements-dev.lock
+.venv/.installed-dev: .venv/.installed requirements-dev.lock examples/requirements.lock
 	$(BIN)/python -m pip install --quiet --no-deps -r requirements-dev.lock
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/examples -r examples/requirements.lock
 	@touch $@
 
 .venv-dlt/.installed: benchmarks/dlt.lock

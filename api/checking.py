@@ -27,8 +27,9 @@ def check(
     decoder = checked_decoder(spec)
     # The columns that a lookup takes from a table are not known here, and so neither are those of the tables.
     unknown = {column.lower() for lookup in whole.lookups.values() if lookup.table for column in lookup.take}
-    reviewed = review.of_queries(spec, {} if unknown else readable_columns(spec, decoder.columns), views=True)
-    notes += [*review.warnings(review.of_rows(spec, decoder.values_schema) | reviewed), *_warnings(spec)]
+    columns = {} if unknown else readable_columns(spec, decoder.columns)
+    reviewed = review.of_queries(spec, columns, views=True)
+    review.refuse_mistakes(reviewed, local_only=not (spec.gcp or spec.environments))
     untranslatable = [key for key, found in reviewed.items() if isinstance(found, QueryError)]
     result, rehearsal = Checked(spec.name, decoder.columns.names, []), None
     with ExitStack() as stack:
@@ -39,6 +40,10 @@ def check(
             without_skipped, skipped = runnable(tables, unknown, untranslatable)
             rehearsal = Rehearsal(replace(tables, spec=without_skipped), database.append)
             notes += skipped
+            # The columns of the reports and views are known by now, and tell more about the queries that read them.
+            derived = {name: found for name in (*spec.reports, *spec.view_names) if (found := database.schema(name))}
+            reviewed = review.of_queries(spec, columns and columns | derived, views=True)
+        notes += [*review.warnings(review.of_rows(spec, decoder.values_schema) | reviewed), *_warnings(spec)]
         if path is not None:
             sources = files.read_each(files.find([path], options), options)
             result = preview(spec, decoder, sources, path, shown, attributes, rehearsal.add if rehearsal else unwatched)
@@ -53,10 +58,13 @@ def _warnings(spec: Spec) -> Iterator[str]:
             f"reports.{name} reads other days than @run_date, and would go stale when they change. Say how far back it "
             f"reads, as in `{name}: {{sql: ..., lookback: 6d}}`."
         )
-    places = {name: each.gcp for name, each in spec.environments.items() if isinstance(each.gcp, dict)}
+    for name, days in queries.short_lookbacks(spec).items():
+        yield f"reports.{name} reads {days} days back, and would go stale past its lookback. Set `lookback: {days}d`."
+    places = {name: {"topic": each.topic} | (each.gcp or {}) for name, each in spec.environments.items()}
     for (one, first), (other, second) in combinations(places.items(), 2):
-        differs = {key: first.get(key) != second.get(key) for key in ("project", "bucket", "dataset")}
-        if any(differs.values()) and not (differs["project"] and differs["bucket"]):
+        differs = {key: first.get(key) != second.get(key) for key in ("project", "bucket", "dataset", "topic")}
+        in_the_cloud = spec.gcp or all(spec.environments[name].gcp for name in (one, other))
+        if in_the_cloud and any(differs.values()) and not (differs["project"] and differs["bucket"]):
             yield (
                 f"The environments {one} and {other} would share a subscription or an archive, and so mix their "
                 "events. Give each a project and a bucket of its own."

@@ -39,7 +39,12 @@ def _failing_as_a_query() -> Iterator[None]:
 
 def _with_distinct_names(rows: pa.Table) -> pa.Table:
     names = rows.column_names
-    return rows.rename_columns([f"{name}_{n}" if name in names[:n] else name for n, name in enumerate(names)])
+    for place, name in enumerate(names):
+        if name in names[:place]:
+            while name in names:
+                name = f"{name}_{place}"
+            names[place] = name
+    return rows.rename_columns(names)
 
 
 def describe(target: Target, wanted: str | None) -> list[Described]:

@@ -12,6 +12,8 @@ import typer
 
 from headrace import logs
 from headrace.cli import batch, consume, dead_letters, deploy, erase, publish, query, services, spec, trace
+from headrace.cli.hints import with_whole_hints
+from headrace.cli.output import LogLines
 from headrace.cli.status.command import status as show_status
 from headrace.errors import HeadraceError
 
@@ -56,14 +58,14 @@ def _root(
 def application() -> typer.Typer:
     app = typer.Typer(callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     for command in _COMMANDS:
-        app.command()(command)
+        app.command()(with_whole_hints(command))
     app.add_typer(dead_letters.app, name="dead-letters")
     return app
 
 
 def run(arguments: list[str]) -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    logs.configure()
+    logs.configure(LogLines())
     if isinstance(sys.stdout, io.TextIOWrapper):  # A character that the locale lacks is printed as an escape.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

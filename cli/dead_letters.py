@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from headrace.api.results import DeadLetter
+from headrace.cli.hints import with_whole_hints
 from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
 from headrace.cli.output import note, print_json, print_table, say, with_data_as_text
 from headrace.errors import HeadraceError
@@ -20,6 +21,7 @@ ReasonOption = Annotated[
 
 
 @app.command("list")
+@with_whole_hints
 def list_letters(
     reason: ReasonOption = None,
     limit: Annotated[int, typer.Option("--limit", min=1, metavar="N", help="The most messages to read.")] = 100_000,
@@ -58,6 +60,7 @@ def _opening(data: bytes) -> str:
 
 
 @app.command()
+@with_whole_hints
 def redrive(
     reason: ReasonOption = None,
     spec_path: SpecOption = DEFAULT_SPEC,
@@ -66,12 +69,13 @@ def redrive(
     as_json: JsonOption = False,
 ) -> None:
     """Send the dead letters to the pipeline again. Safe to interrupt and repeat; none is counted twice."""
-    outcome = open_pipeline(spec_path, kind, environment).redrive(reason)
+    pipeline = open_pipeline(spec_path, kind, environment)
+    outcome = pipeline.redrive(reason)
     if as_json:
         print_json(vars(outcome))
     elif outcome.redriven:
         say(f"Sent {outcome.redriven:,} messages again. Any that are still rejected will return as dead letters.")
-        say("If their days are already published, bring those along: headrace replay --pending")
+        say(f"If their days are already published, bring those along: {pipeline.target.command('replay --pending')}")
     elif not outcome.left:
         say(f"No dead letter's reason contains {reason!r}." if reason else "No dead letters.")
     if outcome.left:

@@ -1,7 +1,9 @@
 """Printing results. Text from events stays text: no markup, and no control codes reach the terminal."""
 
+import logging
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -10,6 +12,14 @@ from rich.table import Table
 from rich.text import Text
 
 from headrace.display import JsonNumber, cell, dumps, harmless
+
+
+class LogLines(logging.Handler):
+    """It looks the stream up for each line, since a progress bar replaces it for a while to keep lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            print(f"{self.format(record)}\n", end="", file=sys.stderr, flush=True)
 
 
 def print_json(value: Any) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from headrace.api.pipeline import Pipeline
     from headrace.replay.audit.rows import Audit
     from headrace.spec import Spec
+    from headrace.target import Target
 
 REASONS_SHOWN = 5
 _OUTCOMES = ("kept", "duplicates", "rejected", "filtered")
@@ -25,13 +26,13 @@ log = logging.getLogger(__name__)
 
 def day_printer(pipeline: Pipeline, as_json: bool) -> Callable[[DayResult], None]:
     """Prints each day as it ends. With `as_json` that goes to standard error, since the JSON list comes last."""
-    spec = pipeline.spec
+    spec, target = pipeline.spec, pipeline.target
 
     def print_day(day: DayResult) -> None:
         if logs.structured():
             _log(spec.name, day)
         if not (as_json and logs.structured()):
-            (note if as_json else say)("\n".join(_lines(spec, day)))
+            (note if as_json else say)("\n".join(_lines(spec, target, day)))
 
     return print_day
 
@@ -52,7 +53,7 @@ def _sum(counts: DayResult | Audit) -> str:
     return f"{counts.raw:,} raw = " + " + ".join(f"{getattr(counts, name):,} {name}" for name in _OUTCOMES)
 
 
-def _lines(spec: Spec, day: DayResult) -> Iterable[str]:
+def _lines(spec: Spec, target: Target, day: DayResult) -> Iterable[str]:
     yield f"{day.date} {day.status}: {_sum(day)}" + (f", and {day.erased:,} erased" if day.erased else "")
     for reason, count in list(day.reasons.items())[:REASONS_SHOWN]:
         yield f"  rejected {count:,}: {reason}"
@@ -64,7 +65,8 @@ def _lines(spec: Spec, day: DayResult) -> Iterable[str]:
     if day.status == "held":
         yield "  The day's published rows and reports are unchanged."
         if day.candidate:
-            yield f'  Inspect: headrace query "SELECT * FROM {day.candidate}" (and {day.candidate}_rejected)'
+            query = target.command(f'query "SELECT * FROM {day.candidate}"')
+            yield f"  Inspect: {query} (and {day.candidate}_rejected)"
         if day.forceable:
             yield "  To publish it as it is, run the command again with --force."
 

@@ -41,8 +41,8 @@ def trace(
         say(f"  message {copy.message_id} from {copy.source}, at {cell(copy.publish_time)}")
         if copy.attributes:
             say(f"  {cell(copy.attributes)[:CHARACTERS_SHOWN]}")
-        text = copy.record if copy.record not in (None, "{}") else copy.data.decode(errors="backslashreplace")
-        say("  " + " ".join(str(text)[:CHARACTERS_SHOWN].splitlines()))
+        text = copy.record or copy.data.decode(errors="backslashreplace")
+        say("  " + " ".join(text[:CHARACTERS_SHOWN].splitlines()))
     if len(copies) > COPIES_SHOWN:
         say(f"These are the first {COPIES_SHOWN} of {len(copies):,} copies; --json prints them all.")
     elif not copies:

@@ -3,8 +3,6 @@
 import json
 import logging
 import os
-import sys
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from headrace.display import harmless
@@ -28,20 +26,12 @@ class _Plain(logging.Formatter):
         return harmless(super().format(record))
 
 
-class _ToStandardError(logging.Handler):
-    """It looks the stream up for each line, since a progress bar replaces it for a while to keep lines above itself."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        with suppress(OSError):
-            print(f"{self.format(record)}\n", end="", file=sys.stderr, flush=True)
-
-
 def structured() -> bool:
     return os.environ.get("HEADRACE_LOG_FORMAT", "").lower() == "json"
 
 
-def configure() -> None:
-    handler = _ToStandardError()
+def configure(handler: logging.Handler | None = None) -> None:
+    handler = handler or logging.StreamHandler()
     handler.setFormatter(_Structured() if structured() else _Plain())
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.getLogger("headrace").setLevel(logging.INFO)

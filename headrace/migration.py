@@ -96,11 +96,15 @@ def take_names(job: Job, catalog: Catalog) -> None:
     made_earlier = []
     if catalog.version < VERSION:
         # Format 1 recorded no owners. Its reports are those of its stored plans, and of the spec last applied.
-        made_earlier = own + [name for stored in plans.every(job.archive.store) for name in plan.report_names(stored)]
+        made_earlier = [*own, *_earlier_reports(job)]
         made_earlier += job.spec.reports if catalog.layout == _layout(tables) else []
     ownership.take(tables.warehouse, job.spec.name, [*own, *job.spec.reports, *job.spec.view_names], made_earlier)
-    for name in (name for name in catalog.views if name.lower() in map(str.lower, job.spec.reports)):
-        tables.warehouse.drop(name)
+    views.hand_over_names(tables, catalog.views, _earlier_reports(job))
+
+
+def _earlier_reports(job: Job) -> Iterator[str]:
+    for stored in plans.every(job.archive.store):
+        yield from plan.report_names(stored)
 
 
 def create(tables: Tables) -> None:

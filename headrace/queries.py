@@ -7,7 +7,7 @@ from sqlglot import exp
 from headrace import sql
 from headrace.errors import QueryError
 from headrace.spec import Spec
-from headrace.sql.other_days import reads_other_days
+from headrace.sql.other_days import days_back, reads_other_days
 from headrace.sql.table_names import stored_tables
 
 
@@ -22,6 +22,10 @@ def tables_read(query: str) -> set[str]:
     return {table.name.lower() for table in stored_tables(sql.parse(query))}
 
 
+def _bare_tables(tree: exp.Expr) -> set[str]:
+    return {table.name.lower() for table in stored_tables(tree) if not table.db}
+
+
 def refuse_malformed(spec: Spec) -> None:
     for key, query in by_key(spec).items():
         try:
@@ -32,9 +36,16 @@ def refuse_malformed(spec: Spec) -> None:
         tree = sql.parse(query)
         if tree.find(exp.Parameter):
             raise QueryError(f"views.{name}: a view has no @run_date or other parameter. For one day, use a report.")
-        read = {table.name.lower() for table in stored_tables(tree) if not table.db}
+        read = _bare_tables(tree)
         for later in (other for other in list(spec.views)[place:] if other.lower() in read):
             raise QueryError(f"views.{name}: it reads {later}, and can read only the views above it. Reorder them.")
+    for place, (name, query) in enumerate(spec.report_queries.items()):
+        for view in (view for view in views_read(spec, [query]) if view in spec.views):
+            read = _bare_tables(sql.parse(spec.views[view]))
+            for later in (other for other in list(spec.reports)[place:] if other.lower() in read):
+                raise QueryError(
+                    f"reports.{name}: it reads {later} through the view {view}, and can read only the reports above it."
+                )
     if spec.current and spec.current.deleted:
         try:
             sql.subquery(f"SELECT (\n{spec.current.deleted}\n)")
@@ -56,13 +67,22 @@ def views_read(spec: Spec, queries: Iterable[str]) -> list[str]:
 
 def without_lookback(spec: Spec) -> list[str]:
     """The reports that read other days than their own, and do not say how many."""
-    tables = [spec.name, f"{spec.name}_daily", f"{spec.name}_rejected", *spec.reports, *spec.view_names]
+    tables = {name.lower() for name in (spec.name, f"{spec.name}_daily", f"{spec.name}_rejected", *spec.reports)}
     return [
         name
         for name, query in spec.report_queries.items()
-        if name not in spec.lookbacks
-        and (
-            reads_other_days(query, {table.lower() for table in tables})
-            or (spec.current and spec.view_names[0] in views_read(spec, [query]))
-        )
+        if name not in spec.lookbacks and reads_other_days(_with_views(spec, query), tables)
     ]
+
+
+def short_lookbacks(spec: Spec) -> dict[str, int]:
+    """The reports that plainly read further back than they say, and how far."""
+    reach = {name: days_back(spec.report_queries[name]) for name in spec.lookbacks}
+    return {name: days for name, days in reach.items() if days > spec.lookbacks[name]}
+
+
+def _with_views(spec: Spec, query: str) -> str:
+    """The query, with the views that it reads written out. `<name>_current` is a window over all days."""
+    over_all_days = f"SELECT ROW_NUMBER() OVER () FROM `{spec.name}`"
+    views = [f"`{name}` AS {sql.subquery(spec.views.get(name, over_all_days))}" for name in views_read(spec, [query])]
+    return f"WITH {', '.join(views)} SELECT * FROM {sql.subquery(query)}" if views else query

@@ -1,29 +1,42 @@
 """The views that a spec defines over the pipeline's own: `views`, and `<name>_current`."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from headrace import sql
-from headrace.errors import QueryError
+from headrace.errors import QueryError, UsageError
 from headrace.sql import table_names
 from headrace.tables import Tables
 
 
 def key_of(tables: Tables, name: str) -> str:
-    return f"views.{name}" if name in tables.spec.views else "current"
+    """Of `current`, only the condition is the user's own SQL."""
+    return f"views.{name}" if name in tables.spec.views else "current.deleted"
+
+
+def hand_over_names(tables: Tables, defined_before: Collection[str], earlier_reports: Iterable[str]) -> None:
+    """A view gives way to a report of its name. A report's table holds rows, so only the user may drop it."""
+    before, existing = ({name.lower() for name in names} for names in (defined_before, tables.warehouse.tables()))
+    if doubtful := {name.lower(): name for name in tables.spec.view_names if name.lower() in existing - before}:
+        for name in (doubtful[report.lower()] for report in earlier_reports if report.lower() in doubtful):
+            raise UsageError(
+                f"{name} is the table of an earlier report, so a view cannot have that name. Choose another, or drop "
+                f"the table: headrace query 'DROP TABLE {name}'"
+            )
+    for name in defined_before:
+        if name.lower() in map(str.lower, tables.spec.reports):
+            tables.warehouse.drop(name)
 
 
 def define(tables: Tables, defined_before: Iterable[str]) -> None:
     """Create or replace each view, and drop those that have left the spec. A view holds no rows of its own."""
+    for name in defined_before:
+        if name not in tables.spec.view_names and name.lower() not in map(str.lower, tables.spec.reports):
+            tables.warehouse.drop(name)
     for name in tables.spec.view_names:
         try:
             tables.warehouse.ensure_view(name, _definition(tables, name))
         except QueryError as error:
-            raise QueryError(
-                f"{key_of(tables, name)}: {error} If {name} is the table of an earlier report, drop it first."
-            ) from error
-    for name in defined_before:
-        if name.lower() not in map(str.lower, [*tables.spec.view_names, *tables.spec.reports]):
-            tables.warehouse.drop(name)
+            raise QueryError(f"{key_of(tables, name)}: {error}") from error
 
 
 def _definition(tables: Tables, name: str) -> str:

@@ -42,7 +42,7 @@ class Traced:
     reason: str
     #: `stream`, or the file that it was loaded from.
     source: str
-    #: The JSON that the columns read, where the spec opens or transforms messages.
+    #: The JSON that the columns read, where the spec opens or transforms messages and that gave one.
     record: str | None
 
 
@@ -87,14 +87,19 @@ def _parts(job: Job, day: date, items: tuple[Archived, ...], sealed: tuple[Archi
 def _copies(job: Job, condition: Expression, parts: Callable[[], Iterator[_Part]]) -> list[dict[str, Any]]:
     """The records that meet the condition, and all others with one of their keys. The day is read once for each."""
     keys: set[bytes] = set()
+    failures = 0
     for part in parts():
-        keys.update(part.decoded.values["_key"].filter(_meeting(condition, part) & _keyed(job, part)).to_pylist())
+        met, failed = _meeting(condition, part)
+        keys.update(part.decoded.values["_key"].filter(met & _keyed(job, part)).to_pylist())
+        failures += int(failed.sum())
         _refuse_many(len(keys), 0)
+    if failures:
+        log.warning("--where fails on %s records, as a bad cast would, so they do not meet it.", f"{failures:,}")
     found: dict[tuple[datetime, int, str], dict[str, Any]] = {}
     wanted, size = pa.array(keys, pa.binary()), 0
     for part in parts():
         same_key = pc.is_in(part.decoded.values["_key"], wanted).to_numpy() & _keyed(job, part) & part.own
-        places = np.flatnonzero(_meeting(condition, part) | same_key)
+        places = np.flatnonzero(_meeting(condition, part)[0] | same_key)
         _refuse_many(len(places), 0)
         for copy in _described(job, part, places) if len(places) else ():
             size += len(copy["data"])
@@ -103,10 +108,11 @@ def _copies(job: Job, condition: Expression, parts: Callable[[], Iterator[_Part]
     return [found[arrival] for arrival in sorted(found)]
 
 
-def _meeting(condition: Expression, part: _Part) -> np.ndarray:
+def _meeting(condition: Expression, part: _Part) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the day's records meet the condition, and on which it fails."""
     values = part.decoded.values
-    met, _ = condition.evaluate({name: values[name].combine_chunks() for name in values.column_names})
-    return met.fill_null(False).to_numpy(zero_copy_only=False) & part.own
+    met, failed = condition.evaluate({name: values[name].combine_chunks() for name in values.column_names})
+    return met.fill_null(False).to_numpy(zero_copy_only=False) & part.own, failed & part.own
 
 
 def _keyed(job: Job, part: _Part) -> np.ndarray:
@@ -130,6 +136,7 @@ def _described(job: Job, part: _Part, places: np.ndarray) -> Iterator[dict[str, 
     opened: dict[tuple[str, datetime], str] = {}
     for records in job.decoder.records(part.messages.take(np.unique(decoded.parents[places]))):
         if job.spec.opens_messages:
+            records = records.filter(records["verdict"].is_null())
             texts = (text.decode(errors="replace") for text in records["data"].to_pylist())
             identities = zip(records["message_id"].to_pylist(), records["publish_time"].to_pylist(), strict=True)
             opened |= dict(zip(identities, texts, strict=True))

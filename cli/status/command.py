@@ -35,16 +35,17 @@ def status(
     """Show days, runs, freshness, dead letters and fields that no column names. Exits 3 if a day is held."""
     from headrace.cli.status import page, text  # `--help` does not wait for these.
 
-    found = open_pipeline(spec_path, kind, environment).status(days=days)
+    pipeline = open_pipeline(spec_path, kind, environment)
+    found = pipeline.status(days=days)
     if html:
         try:
-            html.write_text(page.render(found), encoding="utf-8")
+            html.write_text(page.render(found, pipeline.target), encoding="utf-8")
         except OSError as error:
             raise UsageError(f"Cannot write {html}: {error.strerror}. Give --html another path.") from error
     if as_json:
         print_json(asdict(found))
     else:
-        text.show(found)
+        text.show(found, pipeline.target)
     if html:
         note(f"Wrote {html}.")
     if found.held:

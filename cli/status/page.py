@@ -5,9 +5,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from headrace.cli.status import words
 from headrace.replay.status.facts import Status
 from headrace.tables import COUNTS
+from headrace.target import Target
 
 
-def render(status: Status) -> str:
+def render(status: Status, target: Target) -> str:
     templates = Environment(
         loader=PackageLoader("headrace.cli.status", "."),
         autoescape=True,
@@ -16,4 +17,4 @@ def render(status: Status) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"figure": words.figure, "moment": words.moment}
-    return templates.get_template("page.html").render(status=status, words=words, counts=COUNTS)
+    return templates.get_template("page.html").render(status=status, target=target, words=words, counts=COUNTS)

@@ -7,11 +7,12 @@ from headrace.cli.output import print_table, say
 from headrace.cli.status import words
 from headrace.replay.status.facts import Reason, Status
 from headrace.tables import COUNTS
+from headrace.target import Target
 
 BAR_WIDTH = 12
 
 
-def show(status: Status) -> None:
+def show(status: Status, target: Target) -> None:
     say(f"{status.name}: {words.headline(status)}")
     for warning in status.warnings:
         say(f"\n{warning}")
@@ -22,7 +23,7 @@ def show(status: Status) -> None:
         for name, finding in day.findings.items():
             say(f"{day.date} failed {name}: {finding}")
         if day.candidate:
-            say(f'  Inspect: headrace query "SELECT * FROM {day.candidate}"')
+            say("  Inspect: " + target.command(f'query "SELECT * FROM {day.candidate}"'))
     say("")
     for label, value in words.freshness(status).items():
         say(f"{label}: {value}")
@@ -31,7 +32,7 @@ def show(status: Status) -> None:
     _reasons(None, status.dead_letters.reasons if status.dead_letters else [])
     if status.unnamed_fields:
         say(f"Fields that no column names: {', '.join(_line(name) for name in status.unnamed_fields)}")
-    for purpose, command in words.next_steps(status):
+    for purpose, command in words.next_steps(status, target):
         say(f"{purpose}: {command}")
 
 

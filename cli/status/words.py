@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import date, datetime
 
 from headrace.replay.status.facts import DeadLetters, Status
+from headrace.target import Target
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
 
@@ -55,12 +56,12 @@ def letters(found: DeadLetters | None) -> str:
     return "unknown" if found is None else f"{'' if found.complete else 'over '}{found.count:,}"
 
 
-def next_steps(status: Status) -> Iterator[tuple[str, str]]:
+def next_steps(status: Status, target: Target) -> Iterator[tuple[str, str]]:
     """What needs doing, and its command."""
     for day in status.days:
         if day.status == "held":
-            yield f"Once {day.date} is mended", f"headrace replay --date {day.date}"
+            yield f"Once {day.date} is mended", target.command(f"replay --date {day.date}")
     if status.pending:
-        yield "To check and publish the pending days", "headrace replay --pending"
+        yield "To check and publish the pending days", target.command("replay --pending")
     if status.dead_letters and status.dead_letters.count:
-        yield "To see the dead letters", "headrace dead-letters list"
+        yield "To see the dead letters", target.command("dead-letters list")

@@ -88,7 +88,9 @@ def _dropped_changes(spec: Spec, current: Current) -> Iterator[str]:
     # Any other column in the key is taken to be the id of one change.
     has_own_id = any(name.lower() not in words for name in key - by - latest - {str(spec.time)})
     ranked_alike = by <= key and latest - key == {spec.keep.latest}
-    if not (has_own_id or latest <= key or ranked_alike):
+    # A time alone tells neither two rows nor two changes apart.
+    has_position = latest <= key and (by <= key or key != {spec.time})
+    if not (has_own_id or has_position or ranked_alike):
         or_keep = f", or key: [{', '.join(current.by)}] and keep: {{latest: {current.latest[0]}}}" * (len(latest) == 1)
         yield f"current: with this `key` and `keep`, a day's last change could be dropped; set key: [{needed}]{or_keep}"
 

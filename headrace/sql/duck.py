@@ -56,7 +56,10 @@ def explain(error: duckdb.Error) -> str:
         return ours[1]
     if missing := re.search(r"Function with name \"?(\w+)\"? does not exist", message):
         return f"{missing[1].upper()} is not supported here. docs/sql.md says what is."
-    return message
+    # Each selected column is given its name with AS, so DuckDB takes an unknown one for a use of that alias.
+    if unknown := re.search(r'Column (".*") referenced that exists in the SELECT clause', message):
+        return f"there is no column {unknown[1]} in the tables that it selects from."
+    return re.sub(r' Did you mean "(pragma_|pg_|duckdb_|sqlite_|information_schema)[^"]*"\?', "", message)
 
 
 def generated(tree: exp.Expr) -> str:

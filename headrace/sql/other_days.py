@@ -7,10 +7,30 @@ from sqlglot import exp
 from headrace import sql
 from headrace.sql.table_names import stored_tables
 
+_DAYS = {"DAY": 1, "WEEK": 7}
+
 
 def reads_other_days(query: str, tables: Collection[str]) -> bool:
     """Whether the query reads one of these tables, named in lower case, without holding it to @run_date."""
     return any(table.name.lower() in tables and not _held(table) for table in stored_tables(sql.parse(query)))
+
+
+def days_back(query: str) -> int:
+    """The most whole days that the query takes from @run_date to find the earliest day that it reads."""
+    most = 0
+    for parameter in sql.parse(query).find_all(exp.Parameter):
+        earlier = parameter.parent
+        if isinstance(earlier, exp.Sub) and earlier.this is parameter:
+            amount = earlier.expression
+        elif isinstance(earlier, exp.Anonymous) and earlier.name.upper() == "DATE_SUB":
+            amount = earlier.expressions[-1]
+        else:
+            continue
+        unit = amount.text("unit").upper() if isinstance(amount, exp.Interval) else "DAY"
+        if amount.name.isdigit() and unit in _DAYS and isinstance(earlier.parent, exp.Predicate):
+            left_out = isinstance(earlier.parent, exp.GT | exp.LT)
+            most = max(most, int(amount.name) * _DAYS[unit] - left_out)
+    return most
 
 
 def _held(source: exp.Expr) -> bool:

@@ -69,7 +69,9 @@ class Translator(Scalars):
             self._change(tree, scope)
         elif isinstance(tree.args.get("expression"), exp.Query | exp.Values):
             self._with(tree, scope)
-            self.query(tree.expression, scope)
+            names = [name.lower() for name, _ in self.query(tree.expression, scope) or ()]
+            if isinstance(tree, exp.Create) and (twice := [name for name in names if names.count(name) > 1]):
+                raise QueryError(f"the query has two columns called {twice[0]}. Rename one with AS, or leave it out.")
         return duck.generated(duck.with_numerics(tree))
 
     def _change(self, tree: exp.Expr, scope: Scope) -> None:

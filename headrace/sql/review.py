@@ -83,13 +83,20 @@ def of_queries(spec: Spec, tables: Mapping[str, pa.Schema], views: bool = False)
     return review
 
 
+def refuse_mistakes(review: Review, local_only: bool) -> None:
+    """A query that is only not supported here may run on BigQuery, so it is no mistake unless `local_only`."""
+    for key, found in review.items():
+        if isinstance(found, QueryError) and (local_only or " supported" not in str(found)):
+            raise QueryError(f"{key}: {found}")
+
+
 def warnings(review: Review) -> Iterator[str]:
     for key, found in review.items():
         if isinstance(found, QueryError):
             yield f"{key} cannot run on the local warehouse: {found}"
             continue
         for what in sorted(found.refused):
-            yield f"{key}: BigQuery would refuse {what}. Mend it, with a CAST if the types differ."
+            yield f"{key}: {statements.refusal(what)}"
         for what in sorted(found.untested):
             yield f"{key}: {what} is not covered by the tests against GoogleSQL, and may differ from BigQuery's."
 

@@ -35,6 +35,15 @@ def translate(text: str, parameters: Parameters, schemas: Schemas) -> str:
 def findings_of(text: str, schemas: Schemas, parameters: Parameters | None = None) -> Findings:
     """What translating the statement shows about it."""
     translator = Translator(schemas)
-    with sql.bounded_nesting():
-        translator.statement(sql.parse(inlined(text, parameters or {})))
+    try:
+        with sql.bounded_nesting():
+            translator.statement(sql.parse(inlined(text, parameters or {})))
+    except QueryError as error:
+        for what in sorted(translator.findings.refused):
+            raise QueryError(refusal(what)) from error
+        raise
     return translator.findings
+
+
+def refusal(what: str) -> str:
+    return f"BigQuery would refuse {what}. Mend it, with a CAST if the types differ."

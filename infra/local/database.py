@@ -21,7 +21,8 @@ from headrace.sql.duck_types import duckdb_type, quoted, result_schema
 from headrace.sql.statements import translate
 from headrace.warehouse import Parameters, Table
 
-STREAMED_ROWS = 4_096
+#: DuckDB makes a streamed result this many rows at a time, and wide rows are then cut into pieces of about this size.
+STREAMED_ROWS, STREAMED_BYTES = 2_048, 4_000_000
 
 T = TypeVar("T")
 Cursor = duckdb.DuckDBPyConnection
@@ -126,7 +127,7 @@ class Database:
                 self._define(table.name, f"ALTER TABLE {quoted(table.name)} ADD COLUMN IF NOT EXISTS {column}")
 
     def ensure_view(self, name: str, sql: str) -> None:
-        self._define(name, f"CREATE OR REPLACE VIEW {quoted(name)} AS {self._translate(sql, None)}")
+        self._define(name, self._translate(f"CREATE OR REPLACE VIEW `{name}` AS {sql}", None))
 
     def stage(self, name: str, schema: pa.Schema, parquet_uris: Sequence[str]) -> None:
         if parquet_uris:
@@ -222,7 +223,9 @@ def _in_our_types(result: duckdb.DuckDBPyRelation, fields: pa.Schema) -> duckdb.
 
 def _batches(result: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatch]:
     try:
-        yield from result.to_arrow_reader(STREAMED_ROWS)
+        for batch in result.to_arrow_reader(STREAMED_ROWS):
+            step = max(1, len(batch) * STREAMED_BYTES // (batch.nbytes or 1))
+            yield from (batch.slice(start, step) for start in range(0, len(batch), step))
     except OSError as error:  # Arrow's reader hands DuckDB's errors on in this form.
         raise duckdb.Error(str(error)) from error
 

@@ -128,8 +128,21 @@ class Rebuild:
                 if runs.erasures_begun(self.job.tables) == erasures:
                     raise
                 log.info("An erasure has begun; starting again with the days that are left.")
-        if course.settled and self.job.spec.lookbacks:
-            yield from self._redo_reports(date.max, runs.published(self.job.tables), course)
+        if self.job.spec.lookbacks:
+            yield from self._last_reports(course)
+
+    def _last_reports(self, course: _Course) -> Iterator[Run]:
+        """Redo the reports that are still behind, or say that they wait for another command."""
+        published = runs.published(self.job.tables)
+        behind = {day for day, run in published.items() if runs.reports_are_behind(run, published)} - course.ended
+        if days := len(behind & course.settled):
+            self.on_progress(WorkProgress("Redoing reports", 0, 0, days))
+            for done, run in enumerate(self._redo_reports(date.max, published, course), 1):
+                self.on_progress(WorkProgress("Redoing reports", done / days, done, days))
+                yield run
+        elif behind:
+            mend = self.job.target.command("replay --pending")
+            log.info("The reports of %s later days look back on a change. To redo them: %s", f"{len(behind):,}", mend)
 
     def _group(self, days: Sequence[date], course: _Course, erasures: int, attempt: int = 1) -> Iterator[Run]:
         """Stage the first of these days together, as many as make one job, and end each in turn."""

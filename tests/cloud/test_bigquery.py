@@ -193,3 +193,12 @@ def test_a_table_takes_over_policies_that_have_changed_since(warehouse, bigquery
         bigquery.policies["old"] = dict(policies)
         warehouse.protect_like("new", "old")
         assert bigquery.policies["new"] == policies
+
+
+def test_a_result_goes_on_from_the_page_that_failed(loopback_target, bigquery):
+    bigquery.page_size = 10
+    pieces = clients.warehouse(loopback_target).stream("SELECT n FROM UNNEST(GENERATE_ARRAY(1, 45)) AS n ORDER BY n")
+    given = [next(pieces), next(pieces)]
+    bigquery.fail("GET .*/queries/", CUT, BUSY)
+    assert [n for piece in (*given, *pieces) for n in piece["n"].to_pylist()] == list(range(1, 46))
+    assert not bigquery.faults_left

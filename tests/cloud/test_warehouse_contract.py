@@ -137,6 +137,21 @@ def test_every_type_comes_back_exactly_from_staged_files(target, warehouse):
     assert json.loads(parsed["doc"][0].as_py()) == {"big": 2**53 + 1}
 
 
+def test_a_stream_gives_the_same_rows_and_types_in_pieces(warehouse):
+    sql = "SELECT n, [n] AS list, TO_JSON(n) AS doc FROM UNNEST(GENERATE_ARRAY(1, @most)) AS n ORDER BY n"
+    for most in (0, 2_500):
+        pieces = list(warehouse.stream(sql, {"most": most}))
+        assert pa.concat_tables(pieces)["n"].to_pylist() == list(range(1, most + 1))
+        assert all(types_of(piece.schema) == {"n": "INT64", "list": "ARRAY<INT64>", "doc": "JSON"} for piece in pieces)
+
+
+@pytest.mark.parametrize("row", [1, 400_000])
+def test_a_stream_raises_the_error_of_any_row(warehouse, row):
+    sql = f"SELECT IF(n = {row}, ERROR('not this one'), n) AS n FROM UNNEST(GENERATE_ARRAY(1, 400000)) AS n"
+    with pytest.raises(QueryError, match="not this one"):
+        list(warehouse.stream(sql))
+
+
 def test_staging_again_replaces_and_no_files_make_an_empty_table(target, warehouse):
     warehouse.stage("staged", DAYS, [parquet(target, "one", [{"day": DAY, "run": "a"}], DAYS)])
     warehouse.stage("staged", DAYS, [])

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -13,6 +14,8 @@ import pytest
 from tests.support.project import HEADRACE, ROOT
 
 EXAMPLES = sorted(path.parent.name for path in ROOT.glob("examples/*/README.md"))
+#: `make test` installs examples/requirements.lock here.
+PACKAGES = Path(sys.prefix) / "examples"
 
 
 def steps(text):
@@ -24,6 +27,8 @@ def steps(text):
 
 def type_in(folder, command, status, shown, patience):
     environment = os.environ | {"PATH": f"{Path(HEADRACE).parent}{os.pathsep}{os.environ['PATH']}"}
+    if command.startswith("python"):
+        environment["PYTHONPATH"] += f"{os.pathsep}{PACKAGES}"
     deadline = time.monotonic() + patience
     while True:
         done = subprocess.run(f"{{ {command}\n}} 2>&1", shell=True, cwd=folder, env=environment, stdout=subprocess.PIPE)
@@ -41,6 +46,8 @@ def test_a_walk_through_prints_what_it_says(project, name):
     walk = list(steps((p.folder / "README.md").read_text()))
     assert any(shown for _, _, shown in walk)
     background = None
+    if "pandas" in (p.folder / "README.md").read_text() and not PACKAGES.is_dir():
+        pytest.skip("pandas is absent: `make test` installs it")
     for command, status, shown in walk:
         if command.endswith("&"):
             background = p.start(*shlex.split(command)[1:-1])

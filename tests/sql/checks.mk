@@ -7,7 +7,7 @@ PYTHON ?= python3
 
 test-sql: .venv-sql/installed
 	.venv-sql/bin/python -m tests.sql.record $(WRITE)
-	.venv-sql/bin/pytest -p tests.sql.analyzing tests/sql tests/cloud
+	.venv-sql/bin/pytest -p tests.sql.analyzing tests/sql tests/cloud tests/answers
 
 .venv-sql/installed: pyproject.toml requirements.lock requirements-dev.lock tests/sql/requirements.lock
 	$(PYTHON) -m venv --clear .venv-sql

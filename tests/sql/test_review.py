@@ -7,6 +7,7 @@ from headrace.plan import Plan, deciding_keys
 from headrace.spec import parse_spec
 
 COLUMNS = "id: STRING, n: INT64, fare: FLOAT64, price: NUMERIC, sent: TIMESTAMP"
+GCP = "gcp: {project: shop-project, region: europe-west1, bucket: shop-data}"
 
 
 def spec_text(columns="", rest=""):
@@ -21,9 +22,9 @@ def spec_text(columns="", rest=""):
         ("where: DATE(sent, 'PST') > '2020-01-01'", "BigQuery would refuse DATE(TIMESTAMP, STRING) with 'PST'"),
         ("where: COT(fare) > 0", "where: COT is not covered"),
         ("checks: {sql: {two: SELECT id FROM trips WHERE n = '2'}}", "checks.sql.two: BigQuery would refuse INT64 ="),
-        ("reports: {r: SELECT nope AS x FROM trips_daily}", "reports.r: BigQuery would refuse the unknown name nope"),
-        ("reports: {r: SELECT NET.REG_DOMAIN(id) AS x FROM trips}", "NET.REG_DOMAIN is not supported"),
-        ("reports: {r: 'SELECT SUM(n) AS x FROM trips, other.t WHERE event_date = @run_date AND y > 1'}", None),
+        (f"views: {{v: SELECT NET.REG_DOMAIN(id) AS x FROM trips}}\n{GCP}", "NET.REG_DOMAIN is not supported"),
+        ("reports: {r: 'SELECT SUM(n) AS x FROM trips, other.t WHERE event_date = @run_date AND y > 1'}", "is skipped"),
+        ("views: {v: SELECT * FROM trips, w: SELECT SUM(n) AS x FROM v}", None),
     ],
 )
 def test_check_warns(tmp_path, rest, note):
