@@ -1,6 +1,7 @@
 """Comparing a pipeline with the model, by contents. Each check yields what it finds wrong."""
 
 import base64
+import json
 from collections import Counter
 from datetime import timedelta
 from pathlib import Path
@@ -33,11 +34,11 @@ def table(rig, model, name):
 
 
 def archive(rig, model):
-    missing, strange = set(model.messages), Counter()
+    missing, strange = set(filter(model.remains, model.messages)), Counter()
     for path in Path(rig.target.archive_root).glob("**/dt=*/*.parquet"):
         stored = pq.ParquetFile(path).read(["message_id", "publish_time", "data"]).to_pydict()
         for message_id, publish_time, data in zip(*stored.values(), strict=True):
-            if model.messages.get((message_id, publish_time)) == data:
+            if model.remains((message_id, publish_time)) == as_kept(data):
                 missing.discard((message_id, publish_time))
             else:
                 strange[message_id, data] += 1
@@ -46,8 +47,14 @@ def archive(rig, model):
 
 def dead_letters(rig, model):
     letters = rig.json("dead-letters", "list", "--limit", len(model.messages) + 1)
-    expected = Counter((identity[0], model.messages[identity]) for identity in model.rejected)
-    yield from differences("the dead letters", expected, Counter((each["message_id"], data(each)) for each in letters))
+    expected = Counter((identity[0], repr(model.remains(identity))) for identity in model.rejected)
+    found = Counter((each["message_id"], repr(as_kept(data(each)))) for each in letters)
+    yield from differences("the dead letters", expected, found)
+
+
+def as_kept(body):
+    """What an erasure has left of a batch is a line about its records, and then a line for each."""
+    return list(map(json.loads, body.splitlines()[1:])) if body.startswith(b'{"headrace_remains"') else body
 
 
 def data(letter):

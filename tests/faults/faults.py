@@ -11,6 +11,9 @@ from pathlib import Path
 
 from headrace.endpoints import lock_holder
 from tests.faults.launcher import (
+    AMENDING_STEPS,
+    ERASE_STEPS,
+    EXPIRY_STEPS,
     FULL_DISK,
     LOAD_STEPS,
     REPLAY_STEPS,
@@ -18,12 +21,14 @@ from tests.faults.launcher import (
     TIDY_STEPS,
     UP_STEPS,
     die_before_acknowledging,
+    trap_erase,
+    trap_expiry,
     trap_load,
     trap_replay,
     trap_tidy,
     trap_up,
 )
-from tests.faults.neighbour import Neighbour
+from tests.faults.neighbour import DAY, Neighbour
 from tests.faults.proxy import Abort, Code, error_reply, fail, lose_reply
 from tests.faults.rig import wait_for
 
@@ -229,6 +234,58 @@ def kill_replacement_at(step, trial):
     return publisher
 
 
+def kill_erasure_at(step, trial):
+    """The customer's events go on arriving, during both attempts and after them."""
+    publisher, table = trial.publish(), "sales_daily" if step in AMENDING_STEPS else "sales"
+    if step in AMENDING_STEPS:
+        trial.wait_for("a row", lambda: trial.rig.query("SELECT 1 AS found FROM sales LIMIT 1"))
+        trial.rig.run("replay", "--date", trial.rig.query("SELECT MIN(event_date) AS day FROM sales")[0][0])
+    [[customer]] = wait_for("a row", lambda: trial.rig.query(f"SELECT customer FROM {table} ORDER BY id LIMIT 1"))
+    trial.model.erased.add(customer)
+    trial.rig.set_trap(step)
+    trial.rig.start("erase", customer, "--yes", patches=[trap_erase]).finish(-signal.SIGKILL)
+    again = trial.publish()
+    trial.rig.run("erase", customer, "--yes")
+    for table in "sales_live", "sales_daily":
+        assert not trial.rig.query(f"SELECT id FROM {table} WHERE customer = '{customer}'"), f"{table} has {customer}"
+    again.finish()
+    assert_nothing_doubled(trial)
+    return publisher
+
+
+def kill_expiry_at(step, trial):
+    """A day's raw data expires, and an older day's rows, while events arrive for that day and for the next."""
+    publisher, neighbour = trial.publish(), Neighbour(trial.rig)
+    neighbour.start("up").finish()
+    neighbour.start("load", neighbour.file(["a", "b"]), neighbour.file(["old"], "1990-01-01")).finish()
+    consumer = neighbour.start("consume")
+
+    def send(ids, day=DAY):
+        neighbour.start("publish", neighbour.file(ids, day)).finish()
+        wait_for("the neighbour's events", lambda: ids[-1] in neighbour.ids())
+
+    send(["a", "c"])
+    neighbour.start("replay", "--date", DAY).finish()
+    neighbour.write_spec("retention: {archive: 1s, tables: 30y}")
+    time.sleep(1)
+    trial.rig.set_trap(step)
+    tidy = neighbour.start("tidy", patches=[trap_expiry])
+    send(["next"], "2024-02-29")
+    tidy.finish(-signal.SIGKILL)
+    assert set(neighbour.ids()) - {"old"} == {"a", "b", "c", "next"}
+    tidy = neighbour.start("tidy")
+    send(["b", "d"])
+    tidy.finish()
+    consumer.drain()
+    time.sleep(1)
+    neighbour.start("replay", "--pending").finish()
+    assert neighbour.ids() == ["a", "b", "c", "d", "next"]
+    found = neighbour.audit()
+    assert (found["sealed"], found["raw"], found["kept"]) == (True, 6, 4), found
+    assert not [*neighbour.archive.glob("**/dt=*/*.parquet"), *neighbour.archive.glob("files/*/*")]
+    return publisher
+
+
 def kill_up_at(step, trial):
     """A pipeline whose first `up` was killed works after the second."""
     publisher, neighbour = trial.publish(), Neighbour(trial.rig)
@@ -330,6 +387,8 @@ STREAM_FAULTS = [
     Fault("fill the disk under the archive", fill_the_disk),
     *(Fault(f"kill tidy {step}", partial(kill_tidy_at, step)) for step in TIDY_STEPS),
     *(Fault(f"kill load --replace {step}", partial(kill_replacement_at, step)) for step in LOAD_STEPS),
+    *(Fault(f"kill erase {step}", partial(kill_erasure_at, step)) for step in ERASE_STEPS),
+    *(Fault(f"kill an expiring tidy {step}", partial(kill_expiry_at, step)) for step in EXPIRY_STEPS),
     *(Fault(f"kill up {step}", partial(kill_up_at, step)) for step in UP_STEPS),
     Fault("kill up and the services as they start", kill_up_and_services),
 ]
@@ -338,5 +397,6 @@ REPLAY_FAULTS = [
     Fault("kill a replay", kill_replay),
     *(Fault(f"kill a replay {step}", partial(kill_replay_at, step)) for step in REPLAY_STEPS),
     *(Fault(f"kill the services {step}", partial(kill_services_in_replay, step)) for step in REPLAY_STEPS),
+    *(Fault(f"kill erase {step}", partial(kill_erasure_at, step)) for step in AMENDING_STEPS),
 ]
 BY_NAME = {fault.name: fault for fault in STREAM_FAULTS + REPLAY_FAULTS}

@@ -27,6 +27,24 @@ REPLAY_STEPS = ["after staging", "before the transaction", "after the transactio
 TIDY_STEPS = ["after the merged object is written", "after a small object is deleted"]
 LOAD_STEPS = ["before the request", "after the request", "after the load is complete", *REPLAY_STEPS[1:]]
 UP_STEPS = ["after a topic is made", "after a table is made", "before the catalog"]
+ERASE_STEPS = [
+    "after the hashes are recorded",
+    "after its first search",
+    "after the rows are removed",
+    "before an object is deleted",
+    "after an object is deleted",
+    "before the receipt",
+]
+#: An erasure reaches these only if a day has been published.
+AMENDING_STEPS = ["before a day is amended", "after a day is amended"]
+EXPIRY_STEPS = [
+    "before a day's rows expire",
+    "after a day's rows expire",
+    "after a day is sealed",
+    "before an object is deleted",
+    "after an object is deleted",
+    "before a delivered file is deleted",
+]
 #: While this file exists, a process that has the patch `heed_full_disk` can write only half of each archive object.
 FULL_DISK = Path("traps", "full disk")
 
@@ -78,6 +96,36 @@ def trap_tidy():
     epoch.SMALL_OBJECTS = 0
     _trap(epoch.Archive, "remove", before="after the merged object is written")
     _trap(FolderStore, "delete", after="after a small object is deleted")
+
+
+def trap_erase():
+    from headrace.archive import erasures
+    from headrace.decode.erasing import Eraser
+    from headrace.replay.erase import rows
+
+    _trap(erasures, "record", after="after the hashes are recorded")
+    _trap(Eraser, "clean", after="after its first search")
+    _trap(rows, "commit", "before a day is amended", "after a day is amended")
+    _trap(rows, "remove", after="after the rows are removed")
+    _trap_deleting_messages()
+    _trap(erasures, "finish", before="before the receipt")
+
+
+def trap_expiry():
+    from headrace.archive.loads import Loads
+    from headrace.replay.retention import expiry
+
+    _trap(expiry, "commit", "before a day's rows expire", "after a day's rows expire")
+    _trap(expiry, "_seal", after="after a day is sealed")
+    _trap_deleting_messages()
+    _trap(Loads, "drop_file", before="before a delivered file is deleted")
+
+
+def _trap_deleting_messages():
+    from headrace.storage.folder import FolderStore
+
+    steps = "before an object is deleted", "after an object is deleted"
+    _trap(FolderStore, "delete", *steps, when=lambda _, name: "/dt=" in name)
 
 
 def trap_load():
@@ -162,13 +210,13 @@ def acknowledge_first():
     PubSub.pull = pull_and_acknowledge
 
 
-def _trap(owner, name, before=None, after=None):
+def _trap(owner, name, before=None, after=None, when=lambda *_: True):
     original = getattr(owner, name)
 
     def trapped(*arguments, **keywords):
-        _spring(before)
+        _spring(when(*arguments) and before)
         result = original(*arguments, **keywords)
-        _spring(after)
+        _spring(when(*arguments) and after)
         return result
 
     setattr(owner, name, trapped)

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -13,12 +14,14 @@ transform: clean.py:clean
 key: id
 time: sold_at
 keep: {latest: version}
+subject: customer
 columns:
   id: {type: STRING, required: true}
   sold_at: {type: TIMESTAMP, required: true}
   version: INT64
   amount: NUMERIC
   till: STRING
+  customer: STRING
   sender: {type: STRING, attribute: sender}
 where: till != 'TRAINING'
 rules:
@@ -32,8 +35,9 @@ def clean(event):
     return event | {"till": event["till"].upper()}
 """
 FILES = {"clean.py": TRANSFORM}
-COLUMNS = ["id", "sold_at", "version", "amount", "till", "sender", "_message_id"]
+COLUMNS = ["id", "sold_at", "version", "amount", "till", "customer", "sender", "_message_id"]
 FIRST_DAY, DAYS = date(2024, 2, 28), 3
+CUSTOMERS = 499
 
 
 class Events:
@@ -75,6 +79,7 @@ class Events:
         self._drawn += 1
         progress = min(1, self._drawn / (0.8 * self._total)) * (self._random.random() if late else 1)
         event = {"id": f"s{self._drawn}", "sold_at": self._time(progress), "version": 1, "amount": self._amount()}
+        event["customer"] = f"customer-{self._drawn % CUSTOMERS}"
         event["till"] = self._random.choice(["north", "süd", "東"])
         if len(self._earlier) < 20_000:
             self._earlier.append(event)
@@ -109,12 +114,20 @@ def body_of(line):
 
 
 def records_in(body):
-    """A message that cannot be opened is one record, which is not an event."""
+    """A message that cannot be opened is one record: its text."""
+    text = gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body
     try:
-        found = json.loads(gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body)
+        found = json.loads(text)
     except ValueError:
-        return [None]
+        return [text]
     return found if isinstance(found, list) else [found]
+
+
+def customers_of(record):
+    """A record that cannot be read is that of every customer whom it mentions."""
+    if isinstance(record, dict):
+        return frozenset([record["customer"]])
+    return frozenset(re.findall(r"customer-\d+", str(record)))
 
 
 def judge(event):
@@ -130,15 +143,18 @@ def judge(event):
         return "filtered", time, None
     if Decimal(event["amount"]) < 0:
         return "rejected", time, None
-    return "accepted", time, (event["id"], time, event["version"], Decimal(event["amount"]), event["till"].upper())
+    values = event["version"], Decimal(event["amount"]), event["till"].upper(), event["customer"]
+    return "accepted", time, (event["id"], time, *values)
 
 
 class Model:
     def __init__(self):
         #: The bytes of each message, by (id, publish time).
         self.messages = {}
-        #: The messages that have a rejected record.
-        self.rejected = set()
+        #: The customers who have been erased. All events are older than any erasure, so its moment does not matter.
+        self.erased = set()
+        #: For each message that has rejected records, whose each of those is.
+        self._rejected = defaultdict(list)
         #: For each day and id, the rank and the row of the best record so far.
         self._winners = defaultdict(dict)
         self._outcomes = defaultdict(Counter)
@@ -151,9 +167,9 @@ class Model:
         for index, event in enumerate(records_in(data)):
             outcome, time, row = judge(event)
             day = (time or publish_time).date()
-            self._outcomes[day][outcome] += 1
+            self._outcomes[day][outcome, customers_of(event)] += 1
             if outcome == "rejected":
-                self.rejected.add(identity)
+                self._rejected[identity].append(customers_of(event))
             if row:
                 rank = -event["version"], publish_time, int(message_id), index
                 ranked, winners = (rank, (*row, sender, f"{message_id}#{index:05}")), self._winners[day]
@@ -163,12 +179,27 @@ class Model:
     def days(self):
         return sorted(self._outcomes)
 
+    @property
+    def rejected(self):
+        return {identity for identity, owners in self._rejected.items() if any(map(self.erased.isdisjoint, owners))}
+
+    def remains(self, identity):
+        """The message's bytes, or the list of its other records if some are erased. None if nothing is left of it."""
+        data = self.messages.get(identity)
+        records = records_in(data) if data and self.erased else []
+        others = [record for record in records if self.erased.isdisjoint(customers_of(record))]
+        return data if len(others) == len(records) else others or None
+
     def rows(self, day):
         """The day's events, as COLUMNS."""
-        return Counter(row for _, row in self._winners[day].values())
+        return Counter(
+            row for _, row in self._winners[day].values() if row[COLUMNS.index("customer")] not in self.erased
+        )
 
     def counts(self, day):
-        outcomes, kept = self._outcomes[day], len(self._winners[day])
+        outcomes, kept = Counter(), self.rows(day).total()
+        for (outcome, customers), number in self._outcomes[day].items():
+            outcomes[outcome] += number * self.erased.isdisjoint(customers)
         return {
             "raw": outcomes.total(),
             "kept": kept,
