@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import date
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -28,7 +28,7 @@ from headrace.cli.options import (
 )
 from headrace.cli.output import note, print_json, say, without_unset
 from headrace.cli.progress import showing_progress
-from headrace.cli.signals import stop_on_signal
+from headrace.cli.signals import stop_on_signal, unwind_on_sigterm
 
 
 class Where(StrEnum):
@@ -41,6 +41,12 @@ RunnerOption = Annotated[Where, typer.Option("--runner", help="Where the batch j
 BeamOptions = Annotated[
     list[str] | None, typer.Option("--beam-option", metavar="--NAME=VALUE", help="Passed to Beam; may be repeated.")
 ]
+
+
+def _runner(where: Where) -> Literal["local", "dataflow"]:
+    if where == Where.dataflow:
+        unwind_on_sigterm()
+    return where.value
 
 
 def _exit_if_held(days: list[DayResult]) -> None:
@@ -81,7 +87,7 @@ def replay(
             dry_run=dry_run,
             force=force,
             withdraw_replacement=withdraw,
-            runner=where.value,
+            runner=_runner(where),
             beam_options=beam_options or (),
             max_days=max_days,
             on_progress=on_progress,
@@ -128,13 +134,13 @@ def load(
                 run_id=run_id,
                 watch=watch,
                 settle_seconds=settle_seconds,
-                stop=stop_on_signal() if watch else None,
                 records=records,
                 delimiter=delimiter,
                 encoding=encoding,
                 format=format,
                 header_row=header_row,
-                runner=where.value,
+                runner=_runner(where),
+                stop=stop_on_signal() if watch else None,
                 beam_options=beam_options or (),
                 on_progress=on_progress,
                 on_day=runs.day_printer(pipeline, as_json),
@@ -160,7 +166,7 @@ def audit(
 ) -> None:
     """Compare a day's archive with the view, event by event."""
     pipeline = open_pipeline(spec_path, kind, environment)
-    result = pipeline.audit(day, runner=where.value, beam_options=beam_options or ())
+    result = pipeline.audit(day, runner=_runner(where), beam_options=beam_options or ())
     runs.print_audit(pipeline, result, as_json)
     if not result.adds_up:
         raise typer.Exit(HELD)

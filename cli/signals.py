@@ -3,9 +3,15 @@
 import logging
 import os
 import signal
+import sys
 import threading
 
 log = logging.getLogger(__name__)
+
+
+def unwind_on_sigterm() -> None:
+    """Let SIGTERM end the command as Ctrl-C does, so that it can cancel its batch job and remove what it staged."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def stop_on_signal() -> threading.Event:

@@ -5,17 +5,20 @@ from datetime import timedelta
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.transforms.window import FixedWindows, GlobalWindows
 
 from headrace.backoff import FOREVER
 from headrace.consumer import steps
 from headrace.consumer.dedupe.step import DedupeAndAppend, shard_by_key
+from headrace.consumer.windows import ClockWindows, RoundWindows, Windows
 from headrace.dead_letters import restore_identity
 from headrace.job import Job
+from headrace.messages import BATCH_MESSAGES
 from headrace.target import gcp_settings
 
-#: This is longer than Pub/Sub can keep a message (31 days), so that even after a seek none is dropped as late.
-LATENESS = timedelta(days=35)
+#: On Dataflow, rows wait this long for the rows of other shards, so that appends are few and large.
+ROW_WINDOW = timedelta(seconds=2)
+#: A pane of rows closes early at this many tables.
+ROW_TABLES = 64
 
 
 @dataclass(frozen=True)
@@ -23,17 +26,22 @@ class Layout:
     """How the work is cut up, in time and across workers."""
 
     window: timedelta
+    message_windows: Windows
+    row_windows: Windows
     shards: int
     #: The cap on each shard's dedupe state.
     keys_per_shard: int
 
     @classmethod
     def in_process(cls, job: Job) -> "Layout":
-        return cls(job.spec.stream.window or timedelta(seconds=1), 1, 12_000_000)
+        window = job.spec.stream.window or timedelta(seconds=1)
+        return cls(window, RoundWindows(window), RoundWindows(window), 1, 12_000_000)
 
     @classmethod
     def on_dataflow(cls, job: Job) -> "Layout":
-        return cls(job.spec.stream.window or timedelta(seconds=10), gcp_settings(job.spec).shards, 2_400_000)
+        window = job.spec.stream.window or timedelta(seconds=10)
+        messages, rows = ClockWindows(window, BATCH_MESSAGES), ClockWindows(min(window, ROW_WINDOW), ROW_TABLES)
+        return cls(window, messages, rows, gcp_settings(job.spec).shards, 2_400_000)
 
 
 def patient(job: Job) -> Job:
@@ -42,29 +50,22 @@ def patient(job: Job) -> Job:
 
 
 def carry(batches: beam.PCollection, job: Job, layout: Layout) -> beam.PCollection:
-    """The steps from batches of messages to tallies. Every other write follows the archive's, on any runner."""
-    windows = FixedWindows(layout.window.total_seconds())
+    """The steps from batches of messages, as a pull returns them, to tallies."""
+    keyed = batches | "One shard" >> beam.WithKeys(0)
+    return carry_windowed(layout.message_windows.batch(keyed, "messages", steps.even_batches), job, layout)
+
+
+def carry_windowed(batches: beam.PCollection, job: Job, layout: Layout) -> beam.PCollection:
+    """The steps from a window's messages to tallies. Every other write follows the archive's, on any runner."""
     archived = (
         batches
-        | "Window" >> beam.WindowInto(windows, allowed_lateness=LATENESS.total_seconds())
-        | "Spread" >> beam.Map(steps.spread, layout.shards)
-        | "Group" >> beam.GroupByKey()
-        | "Rebatch" >> beam.FlatMap(steps.even_batches, job)
+        | "Cut to size" >> beam.FlatMap(steps.decodable_batches, job)
         | "Restore identities" >> beam.Map(restore_identity).with_output_types(pa.Table)
         | "Decode" >> beam.Map(steps.decode, job)
         | "Archive" >> beam.Map(steps.archive, job)
     )
     set_aside = archived | "Dead-letter" >> beam.FlatMap(steps.dead_letter, job)
-    appended = (
-        archived
-        | "Shard by key" >> beam.FlatMap(shard_by_key, job, layout.shards)
-        | "Group by shard" >> beam.GroupByKey()
-        | "Rebatch rows" >> beam.FlatMap(steps.even_rows)
-        | "Leave the windows" >> beam.WindowInto(GlobalWindows())
-        | "Dedupe and append" >> beam.ParDo(DedupeAndAppend(job, layout.keys_per_shard))
-    )
-    return (
-        (set_aside | "Leave the windows too" >> beam.WindowInto(GlobalWindows()), appended)
-        | "Tallies" >> beam.Flatten()
-        | "Count" >> beam.Map(steps.count)
-    )
+    sharded = archived | "Shard by key" >> beam.FlatMap(shard_by_key, job, layout.shards)
+    rows = layout.row_windows.batch(sharded, "rows", steps.even_rows)
+    appended = rows | "Dedupe and append" >> beam.ParDo(DedupeAndAppend(job, layout.keys_per_shard))
+    return (set_aside, appended) | "Tallies" >> beam.Flatten() | "Count" >> beam.Map(steps.count)

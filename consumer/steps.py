@@ -1,6 +1,5 @@
 """The pipeline's stateless steps. Each may be repeated: a message archived twice still counts once."""
 
-import random
 import time
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -28,18 +27,19 @@ ERASED = "erased"
 
 #: Winners are picked among this many rows at once. A window's further rows are compared through the dedupe state.
 GROUP_ROWS = 100_000
-GROUP_BYTES = 64_000_000
+#: Such a group is one element, and Dataflow sticks for good on an element of over 80 MB.
+GROUP_BYTES = 32_000_000
+#: This column of the archived rows names the objects that their batch was written to, one on each line.
+ARCHIVED_IN = "_archived in"
 NAMESPACE = "headrace"
 
 
-def spread(messages: pa.Table, shards: int) -> tuple[int, pa.Table]:
-    """However many workers read, a window's messages meet in `shards` groups, which keeps archive objects large."""
-    return random.randrange(shards), messages
+def even_batches(group: tuple[int, Iterable[pa.Table]]) -> Iterator[pa.Table]:
+    return rebatch(group[1], BATCH_MESSAGES, BATCH_BYTES)
 
 
-def even_batches(group: tuple[int, Iterable[pa.Table]], job: Job) -> Iterator[pa.Table]:
-    for messages in rebatch(group[1], BATCH_MESSAGES, BATCH_BYTES):
-        yield from job.decoder.batches(messages)
+def decodable_batches(messages: pa.Table, job: Job) -> Iterator[pa.Table]:
+    return job.decoder.batches(messages)
 
 
 def decode(messages: pa.Table, job: Job) -> Judged:
@@ -73,10 +73,12 @@ def _eraser(job: Job, _period: float) -> Eraser:
 
 
 def archive(judged: Judged, job: Job) -> Judged:
-    messages, filed, _ = judged
+    messages, filed, accepted = judged
     days, dated, rows, owned = (column.combine_chunks() for column in filed.columns)
-    job.archive.write(messages, days, dated.to_numpy(zero_copy_only=False), rows.to_numpy(), owned)
-    return judged
+    written = job.archive.write(messages, days, dated.to_numpy(zero_copy_only=False), rows.to_numpy(), owned)
+    names = "\n".join(item.name for item in written)
+    column = pa.DictionaryArray.from_arrays(np.zeros(len(accepted), np.int32), [names])
+    return messages, filed, accepted.append_column(ARCHIVED_IN, column)
 
 
 def dead_letter(judged: Judged, job: Job) -> Iterator[Tally]:

@@ -4,8 +4,8 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import WorkerOptions
 
 from headrace.beam_internals.dataflow import read_serialized
-from headrace.consumer.dataflow.gather import Gather
-from headrace.consumer.pipeline import Layout, carry, patient
+from headrace.consumer.dataflow.parcels import Wrap, unwrap
+from headrace.consumer.pipeline import Layout, carry_windowed, patient
 from headrace.job import Job
 
 #: By default Beam caches no state, and a worker would fetch a shard's whole dedupe state for every window.
@@ -13,9 +13,10 @@ STATE_CACHE_MB = 512
 
 
 def carry_singles(serialized: beam.PCollection, job: Job) -> beam.PCollection:
-    """Gather the single messages that Dataflow delivers into batches, and pass them through the shared steps."""
+    """Collect the single messages that Dataflow delivers into batches, and pass them through the shared steps."""
     layout = Layout.on_dataflow(job)
-    return carry(serialized | "Gather" >> beam.ParDo(Gather(layout.window)), patient(job), layout)
+    parcels = serialized | "Wrap" >> beam.ParDo(Wrap(layout.window, layout.shards))
+    return carry_windowed(layout.message_windows.batch(parcels, "messages", unwrap), patient(job), layout)
 
 
 def dataflow_stream(pipeline: beam.Pipeline, job: Job) -> None:

@@ -4,8 +4,11 @@ Beam keeps state in bags, which are lists that can only be added to or cleared. 
 page is sorted by event, so that it can be searched quickly, and is never changed.
 
 Each window adds one page to the bag `recent`, whose pages are merged into one when there are many. Once that bag is
-large or old enough, its merged page moves to the `ring`, a few bags that are filled in turn and cleared when all they
-hold has expired. No window therefore rewrites more than one page, however much is remembered.
+large or old enough, its merged page moves to the `ring`, where it takes the place of the oldest page. No window
+therefore rewrites more than one page, however much is remembered.
+
+Each bag of the ring holds a single page. Beam fetches a longer bag in several parts and caches only the first, so after
+a worker's restart it would fetch the others again for every window.
 
 For example, with `keep: first` and a horizon of 8 minutes, where a5 is a copy of event a published at second 5:
 
@@ -28,10 +31,8 @@ from headrace.consumer.dedupe.copies import COLUMN_TYPES, Copies, may_beat, star
 _VERSION = 1
 _HEADER = struct.Struct("<4q")
 _MOST_RECENT_PAGES = 8
-#: A page covers at most an eighth of the horizon. It expires as a whole, so up to that much late, and never early.
-_PAGES_IN_HORIZON = 8
-#: `recent` moves to the ring once it holds a twelfth of the most keys that may be remembered.
-_PAGES_IN_CAP = 12
+#: Each page of the ring covers an eighth of the horizon. It expires whole, so up to that much late, and never early.
+RING_BAGS = 8
 
 
 class Bag(Protocol):
@@ -100,7 +101,7 @@ class _PagedBag:
 
 
 class Memory:
-    """Remembers for `horizon` microseconds. Past about `max_keys` events, it forgets the ring's oldest bag early."""
+    """Remembers for `horizon` microseconds. Past about `max_keys` events, it forgets the oldest page early."""
 
     def __init__(self, recent: Bag, ring: Sequence[Bag], now: int, horizon: int, max_keys: int) -> None:
         self._recent, self._ring = _PagedBag(recent), [_PagedBag(bag) for bag in ring]
@@ -133,26 +134,15 @@ class Memory:
         if not len(copies.high):
             return
         pages = self._recent.pages
-        large = self._recent.keys >= self._max_keys // _PAGES_IN_CAP
-        full = bool(pages) and (large or self.now - pages[0].oldest > self._horizon // _PAGES_IN_HORIZON)
+        large = self._recent.keys + len(copies.high) > self._max_keys // (len(self._ring) + 1)
+        full = bool(pages) and (large or self.now - pages[0].oldest > self._horizon // len(self._ring))
         if full or len(pages) >= _MOST_RECENT_PAGES:
             merged = _merge(pages)
             self._recent.clear()
-            (self._ring_bag_for(merged) if full else self._recent).add(merged)
+            if full:
+                oldest = min(self._ring, key=lambda bag: bag.newest)
+                oldest.clear()
+                oldest.add(merged)
+            else:
+                self._recent.add(merged)
         self._recent.add(Page(copies.take(np.argsort(copies.high, kind="stable")), self.now, self.now))
-
-    def _ring_bag_for(self, page: Page) -> _PagedBag:
-        """The bag that is being filled, or else the oldest, emptied.
-
-        Each bag is filled for so long that it has expired by its next turn, unless `max_keys` made the turns shorter.
-        """
-        latest = max(self._ring, key=lambda bag: bag.newest)
-        if (
-            latest.pages
-            and latest.keys + len(page) <= self._max_keys // len(self._ring)
-            and page.newest - latest.pages[0].newest <= self._horizon / (len(self._ring) - 1)
-        ):
-            return latest
-        oldest = min(self._ring, key=lambda bag: bag.newest)
-        oldest.clear()
-        return oldest

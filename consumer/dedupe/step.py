@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from apache_beam.coders import BytesCoder
 from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import BagStateSpec, TimerSpec, on_timer
@@ -16,16 +18,18 @@ from apache_beam.utils.timestamp import Timestamp
 from headrace import backoff, dead_letters
 from headrace.append import appender
 from headrace.archive.catalog import Catalog
+from headrace.archive.objects import Archived
+from headrace.consumer.batches import rebatch
 from headrace.consumer.dedupe.copies import key_words
-from headrace.consumer.dedupe.memory import Memory
+from headrace.consumer.dedupe.memory import RING_BAGS, Memory
 from headrace.consumer.dedupe.write import write_winners
-from headrace.consumer.steps import Judged, Tally
+from headrace.consumer.steps import ARCHIVED_IN, GROUP_BYTES, GROUP_ROWS, Judged, Tally
 from headrace.job import Job
 from headrace.messages import message_ids
 from headrace.tables import LIVE_FIELDS
 
 _RECENT = beam.DoFn.StateParam(BagStateSpec("recent", BytesCoder()))
-_RING = [beam.DoFn.StateParam(BagStateSpec(f"ring{index}", BytesCoder())) for index in range(4)]
+_RING = [beam.DoFn.StateParam(BagStateSpec(f"ring{index}", BytesCoder())) for index in range(RING_BAGS)]
 _SILENCE = TimerSpec("silence", TimeDomain.WATERMARK)
 _SILENCE_TIMER = beam.DoFn.TimerParam(_SILENCE)
 
@@ -42,7 +46,9 @@ def shard_by_key(judged: Judged, job: Job, shards: int) -> Iterator[tuple[str, p
     owners = key_words(rows)[:, 1] % np.uint64(shards)
     order = np.argsort(owners, kind="stable")
     for indexes in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
-        yield f"{job.fingerprint}/{owners[indexes[0]]}", rows if len(indexes) == len(rows) else rows.take(indexes)
+        # A transform or a lookup can make rows far larger than their messages.
+        for part in rebatch([rows if len(indexes) == len(rows) else rows.take(indexes)], GROUP_ROWS, GROUP_BYTES):
+            yield f"{job.fingerprint}/{owners[indexes[0]]}", part
 
 
 class DedupeAndAppend(beam.DoFn):
@@ -62,13 +68,19 @@ class DedupeAndAppend(beam.DoFn):
         ring1: Any = _RING[1],
         ring2: Any = _RING[2],
         ring3: Any = _RING[3],
+        ring4: Any = _RING[4],
+        ring5: Any = _RING[5],
+        ring6: Any = _RING[6],
+        ring7: Any = _RING[7],
     ) -> Iterator[Tally]:
         job, rows, made_by = self._job, shard[1].replace_schema_metadata(), shard[1].schema.metadata
         horizon = job.spec.stream.dedupe_for // timedelta(microseconds=1)
-        memory = Memory(recent, [ring0, ring1, ring2, ring3], timestamp.micros, horizon, self._max_keys)
+        ring = [ring0, ring1, ring2, ring3, ring4, ring5, ring6, ring7]
+        memory = Memory(recent, ring, timestamp.micros, horizon, self._max_keys)
         keep, epoch = made_by[b"keep"].decode() or None, made_by[b"epoch"].decode()
         generation = int(made_by[b"generation"])
-        written = write_winners(rows, keep, memory, lambda winners: append_live(job, winners, epoch, generation))
+        append = partial(append_live, job, epoch=epoch, generation=generation)
+        written = write_winners(rows.drop_columns(ARCHIVED_IN), keep, memory, append)
         if written.refused:
             _dead_letter(job, rows, written.refused)
         silence.set(Timestamp(micros=memory.now + horizon + 1))
@@ -84,9 +96,13 @@ class DedupeAndAppend(beam.DoFn):
         ring1: Any = _RING[1],
         ring2: Any = _RING[2],
         ring3: Any = _RING[3],
+        ring4: Any = _RING[4],
+        ring5: Any = _RING[5],
+        ring6: Any = _RING[6],
+        ring7: Any = _RING[7],
     ) -> None:
         """Free the state of a shard that gets no more rows. A busy shard expires its own state as it goes."""
-        for bag in (recent, ring0, ring1, ring2, ring3):
+        for bag in (recent, ring0, ring1, ring2, ring3, ring4, ring5, ring6, ring7):
             bag.clear()
 
 
@@ -121,8 +137,10 @@ def _dead_letter(job: Job, rows: pa.Table, refused: dict[int, str]) -> None:
     found = found.set_column(1, "_message_id", message_ids(found["_message_id"])).to_pylist()
     for row, reason in zip(found, refused.values(), strict=True):
         by_day.setdefault(row["event_date"], {})[row["_message_id"], row["_publish_time"]] = reason
+    batches = pc.unique(rows[ARCHIVED_IN].take(list(refused))).to_pylist()
+    written = [Archived(name, 0) for names in batches for name in names.splitlines()]
     for day, reasons in by_day.items():
-        messages = job.archive.find(day, set(reasons))
+        messages = job.archive.find(day, set(reasons), [item for item in written if item.day == day])
         identities = zip(messages["message_id"].to_pylist(), messages["publish_time"].to_pylist(), strict=True)
         why = pa.array([reasons[identity] for identity in identities], pa.string())
         dead_letters.send(job.target, messages, why, pa.repeat(day, len(messages)))

@@ -5,6 +5,7 @@ own. An error about the table or its schema is treated as an outage, and waited 
 """
 
 import logging
+import time
 from functools import cache, partial
 from threading import Lock
 
@@ -24,6 +25,8 @@ from headrace.target import Target
 REQUEST_BYTES = 9_500_000
 #: When this many rows are refused in a row, we check whether the table is at fault.
 SUSPICIOUS_ROWS = 10
+#: If nothing shows whether a few rows or their table is at fault, the table has this long to recover.
+DOUBT_SECONDS = 600.0
 
 log = logging.getLogger(__name__)
 _making = Lock()
@@ -67,24 +70,26 @@ class Appender:
 
     def _write(self, rows: pa.Table) -> dict[int, str]:
         unwritten = np.ones(len(rows), bool)
+        doubt_ends = time.monotonic() + min(DOUBT_SECONDS, self._target.patience_seconds)
 
         def attempt() -> dict[int, str]:
-            refused, streak = self._write_good_rows(rows, unwritten)
+            refused, streak, named = self._write_good_rows(rows, unwritten)
             if streak >= min(SUSPICIOUS_ROWS, len(rows)):
-                self._check_table(rows, refused)
+                self._check_table(rows, refused, named, doubt_ends)
             # The refused rows get a second try, so that a fault which has since cleared is not blamed on them.
             return self._write_good_rows(rows, unwritten)[0] if refused else {}
 
         return retry("append", attempt, self._target.patience_seconds)
 
-    def _write_good_rows(self, rows: pa.Table, unwritten: np.ndarray) -> tuple[dict[int, str], int]:
+    def _write_good_rows(self, rows: pa.Table, unwritten: np.ndarray) -> tuple[dict[int, str], int, bool]:
         """Write the `unwritten` rows that the table will take, and mark them as written.
 
         A refused request is sent again without the rows that the server named, or in halves if it named none. This
-        returns the reason for each refused row, and how many rows were refused since the last successful request.
+        returns the reason for each refused row, how many rows were refused since the last successful request, and
+        whether the server named any.
         """
         refused: dict[int, str] = {}
-        parts, streak, probed = [np.flatnonzero(unwritten)], 0, False
+        parts, streak, probed, any_named = [np.flatnonzero(unwritten)], 0, False, False
         while parts:
             if not len(part := parts.pop()):
                 continue
@@ -95,30 +100,34 @@ class Appender:
             if not refusal.rows and not probed:
                 self._check_request(rows, refusal)
                 probed = True
+            any_named |= bool(refusal.rows)
             if named := refusal.rows or ({0: refusal.message} if len(part) == 1 else {}):
                 refused |= {int(part[row]): why for row, why in named.items()}
                 streak += len(named)
                 parts.append(np.delete(part, list(named)))
             else:
                 parts += reversed(np.array_split(part, 2))
-        return refused, streak
+        return refused, streak, any_named
 
     def _check_request(self, rows: pa.Table, refusal: Refusal) -> None:
         """Raise if a request with no rows is refused in the same way, since then no row is at fault."""
         if self._send(rows.slice(0, 0)) == refusal:
             raise ServiceError(f"{self._table} refuses any append: {refusal.message}", transient=True)
 
-    def _check_table(self, rows: pa.Table, refused: dict[int, str]) -> None:
+    def _check_table(self, rows: pa.Table, refused: dict[int, str], named: bool, doubt_ends: float) -> None:
         """Raise if the table refuses everything.
 
-        The test is to send again a row that it has taken before; the view hides the copy. If there is no such row, the
-        table is blamed when many rows were all refused for the same reason.
+        The test is to send again a row that it has taken before; the view hides the copy. A new process has no such
+        row. Rows that the server `named` are then blamed, unless they are many and all have the same reason. BigQuery
+        names the rows that it finds fault with, so others are blamed only if they are few, and not before `doubt_ends`.
         """
         known_good = self._last_written
         if known_good is not None and known_good.schema == rows.schema:
             broken = self._send(known_good) is not None
-        else:
+        elif named:
             broken = len(refused) >= SUSPICIOUS_ROWS and len(set(refused.values())) == 1
+        else:
+            broken = len(refused) >= SUSPICIOUS_ROWS or time.monotonic() < doubt_ends
         if broken:
             raise ServiceError(
                 f"{self._table} refuses every row alike. Compare the table with the spec: headrace up", transient=True

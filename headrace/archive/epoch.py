@@ -3,6 +3,7 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -27,6 +28,8 @@ from headrace.timed_names import timed_name
 SMALL_OBJECTS = 4
 SMALL_BYTES = 1_000_000
 MERGED_BYTES = 8_000_000
+#: A batch whose events span many days makes an object for each, and this many are written at a time.
+UPLOADS_AT_ONCE = 10
 
 
 @dataclass
@@ -70,8 +73,9 @@ class Archive:
         owned = pa.nulls(len(rows), OWNED.type) if owned is None else owned
         places = filings.places(days, dated)
         order = np.argsort(places, kind="stable")
-        batch, written = batch.select(messages.SCHEMA.names), []
-        for chosen in np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if len(rows) else []:
+        batch = batch.select(messages.SCHEMA.names)
+
+        def store(chosen: np.ndarray) -> Archived:
             folder = self._folder(days[chosen[0]].as_py(), dated[chosen[0]])
             token = (
                 xxhash.xxh3_128_hexdigest(f"{origin}{part}{folder}".encode() + rows[chosen].tobytes())
@@ -82,8 +86,13 @@ class Archive:
             name = layout.messages(folder, origin, part or _first_arrival([filed]), token)
             content = objects.encode([filed.append_column(OWNED, owned.take(chosen))])
             self.store.create(name, content)
-            written.append(Archived(name, len(content)))
-        return written
+            return Archived(name, len(content))
+
+        groups = np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if len(rows) else []
+        if len(groups) < 2:
+            return [store(chosen) for chosen in groups]
+        with ThreadPoolExecutor(UPLOADS_AT_ONCE) as uploads:
+            return list(uploads.map(store, groups))
 
     def adopt(self, item: Archived) -> None:
         """Copy an object that was filed under another rule or epoch, as it is. Its day's fingerprint is kept."""
@@ -201,10 +210,13 @@ class Archive:
                     merged += len(group)
         return merged
 
-    def find(self, day: date, identities: set[tuple[str, datetime]]) -> pa.Table:
-        """Those of these messages that are filed under the day, each once. Newer objects are read first."""
+    def find(self, day: date, identities: set[tuple[str, datetime]], written_to: Iterable[Archived] = ()) -> pa.Table:
+        """Those of these messages that are filed under the day, each once. Newer objects are read first.
+
+        Given the objects that they were written to, this lists the day only if one of those has since been merged.
+        """
         wanted, found = set(identities), [messages.SCHEMA.empty_table()]
-        waiting = list(self.sources(day).every_object)
+        waiting = list(written_to) or list(self.sources(day).every_object)
         while wanted and waiting:
             ids = pa.array([message_id for message_id, _ in wanted])
             waiting.sort(key=lambda item: item.name.rpartition("/")[2])

@@ -7,6 +7,7 @@ look for ever for a job to update that has just ended.
 import copy
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
 import apache_beam as beam
@@ -40,6 +41,7 @@ ENDED = (
 )
 #: A job can show as failed this long before its log says why.
 LOG_LAG_SECONDS = 20.0
+CANCEL_PATIENCE_SECONDS = 3.0
 
 
 def state_name(job: api.Job) -> str:
@@ -67,7 +69,7 @@ def describe(options: PipelineOptions, build: Build, replacing: str | None = Non
 
 
 class Dataflow:
-    """The jobs that bear the name in `options`. Nothing here can cancel one."""
+    """The jobs that bear the name in `options`. Only a batch job is ever cancelled."""
 
     def __init__(self, options: PipelineOptions, patience_seconds: float) -> None:
         cloud = options.view_as(GoogleCloudOptions)
@@ -141,12 +143,33 @@ class Dataflow:
         return poll(lambda: self._call(f"read the log of {job.id}", errors), lag) or f"It is {state_name(job)}."
 
     def run_batch(self, build: Build) -> None:
-        """Submit a batch job and wait for it to succeed."""
-        submitted = self.submit(build)
-        log.info("Waiting for the Dataflow job %s", self.page(submitted))
-        ended = poll(lambda: job if (job := self.refresh(submitted)).current_state in ENDED else None, FOREVER)
+        """Submit a batch job and wait for it to succeed. If the wait is cut short, the job is cancelled."""
+        submitted = None
+        try:
+            submitted = self.submit(build)
+            log.info("Waiting for the Dataflow job %s", self.page(submitted))
+            ended = poll(lambda: job if (job := self.refresh(submitted)).current_state in ENDED else None, FOREVER)
+        except BaseException as error:
+            # An interrupted submission may have gone through.
+            if submitted or not isinstance(error, Exception):
+                self._cancel(submitted)
+            raise
         if ended and ended.current_state != State.JOB_STATE_DONE:
             raise ServiceError(f"The Dataflow job did not finish: {self.why_ended(ended)} See {self.page(ended)}")
+
+    def _cancel(self, job: api.Job | None) -> None:
+        """Cancel this job, or else any of this name. A process that was told to end has only seconds for this."""
+        hurried = copy.copy(self)
+        hurried._patience_seconds = CANCEL_PATIENCE_SECONDS
+        try:
+            for each in [job] if job else hurried.active():
+                request = {**self._where, "job_id": each.id, "job": {"requested_state": State.JOB_STATE_CANCELLED}}
+                hurried._call(
+                    f"cancel the job {each.id}", partial(self._jobs.update_job, request, timeout=TIMEOUT_SECONDS)
+                )
+                log.warning("Cancelled the Dataflow job %s", self.page(each))
+        except ServiceError as error:
+            log.warning("The Dataflow job %s may still be running. Cancel it in the console. %s", self.name, error)
 
     def _call(self, doing: str, call: Callable[[], T]) -> T:
         return DATAFLOW.call(doing, call, self._patience_seconds)

@@ -17,6 +17,10 @@ log = logging.getLogger(__name__)
 #: The version of Python in the Dockerfile.
 IMAGE_PYTHON = "3.11"
 
+#: Dataflow stops a batch job after this long, even if the command that waited for it was killed and cannot cancel it.
+BATCH_SECONDS = 6 * 3600
+_TIME_LIMIT = "max_workflow_runtime_walltime_seconds"
+
 #: These options would start a second reader of the subscription, or something other than the job that was asked for.
 _RESERVED = {
     "runner": "it is always Dataflow",
@@ -53,6 +57,8 @@ def dataflow_options(
     flags += ["--sdk_location=container", "--no_save_main_session"]
     flags += ["--experiments=disable_logging_submission_environment", f"--labels=headrace={spec.name.lower()[:63]}"]
     flags += ["--streaming", "--enable_streaming_engine"] if streaming else []
+    if not streaming and not any(_TIME_LIMIT in flag for flag in given):
+        flags.append(f"--dataflow_service_options={_TIME_LIMIT}={BATCH_SECONDS}")
     flags += [] if gcp.public_ips else ["--no_use_public_ips"]
     chosen = parser.parse_known_args([*flags, *given])[0]
     if not chosen.sdk_container_image:

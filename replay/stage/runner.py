@@ -34,6 +34,7 @@ class Runner:
         """Decode these days in one job. What it stages lasts as long as the block."""
         with scratch_folder(job.archive.store) as scratch:
             if bundles := steps.bundles(days):
+                steps.save_bundles(scratch, bundles)
                 run = _on_dataflow if self.dataflow else workers.stage
                 with _repeating(lambda: on_share(steps.share_begun(scratch, bundles))):
                     run(job.shared_through(scratch), bundles, scratch.folder, self.beam_options)
@@ -62,7 +63,7 @@ def _repeating(look: Callable[[], object]) -> Iterator[None]:
         thread.join()
 
 
-def _on_dataflow(job: Job, bundles: list[steps.Bundle], folder: str, beam_options: Sequence[str]) -> None:
+def _on_dataflow(job: Job, _: list[steps.Bundle], folder: str, beam_options: Sequence[str]) -> None:
     # These import Beam, which a command that finds nothing to rebuild should not wait for.
     from headrace.dataflow.jobs import Dataflow
     from headrace.dataflow.options import dataflow_options
@@ -70,6 +71,4 @@ def _on_dataflow(job: Job, bundles: list[steps.Bundle], folder: str, beam_option
 
     name = f"{job.spec.name}-replay-{folder.rpartition('/')[2]}".lower().replace("_", "-")
     options = dataflow_options(job.spec, job.target, name, streaming=False, extra=beam_options)
-    Dataflow(options, job.target.patience_seconds).run_batch(
-        lambda pipeline: stage_days(pipeline, job, bundles, folder)
-    )
+    Dataflow(options, job.target.patience_seconds).run_batch(lambda pipeline: stage_days(pipeline, job, folder))

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import chain
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -79,6 +80,14 @@ def bundles(days: Mapping[date, Sequence[Archived]]) -> list[Bundle]:
         for group in objects.grouped((item for item in found if (item.origin == STREAM) == streamed), BUNDLE_BYTES)
     ]
     return [Bundle(day, number, tuple(group)) for number, (day, group) in enumerate(groups)]
+
+
+def save_bundles(scratch: Scratch, found: Sequence[Bundle]) -> None:
+    scratch.write("bundles.json", msgspec.json.encode(found))
+
+
+def saved_bundles(scratch: Scratch) -> list[Bundle]:
+    return msgspec.json.decode(scratch.read("bundles.json"), type=list[Bundle])
 
 
 def read(bundle: Bundle, job: Job, folder: str) -> Iterator[Piece]:

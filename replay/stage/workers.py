@@ -26,8 +26,8 @@ def stage(job: Job, bundles: list[Bundle], folder: str, beam_options: Sequence[s
     size = sum(item.size for bundle in bundles for item in bundle.objects)
     count = 1 if beam_options else min(os.cpu_count() or 1, MOST_PROCESSES, len(bundles), size // BUNDLE_BYTES or 1)
     with ExitStack() as stack:
-        others = [stack.enter_context(_started(job, bundles[place::count], folder)) for place in range(1, count)]
-        _run(job, bundles[::count], folder, beam_options)
+        others = [stack.enter_context(_started(job, folder, slice(place, None, count))) for place in range(1, count)]
+        _run(job, folder, slice(0, None, count), beam_options)
         for other in others:
             assert other.stdout is not None
             if complaint := other.stdout.read().decode():
@@ -36,7 +36,7 @@ def stage(job: Job, bundles: list[Bundle], folder: str, beam_options: Sequence[s
                 raise _failed(f"lost a worker process (status {status}; -9 often means that memory ran out)")
 
 
-def _run(job: Job, bundles: list[Bundle], folder: str, beam_options: Sequence[str] = ()) -> None:
+def _run(job: Job, folder: str, share: slice, beam_options: Sequence[str] = ()) -> None:
     # Beam is imported here so that a command that finds nothing to rebuild does not wait for it.
     import apache_beam as beam
     from apache_beam.options.pipeline_options import PipelineOptions
@@ -44,7 +44,7 @@ def _run(job: Job, bundles: list[Bundle], folder: str, beam_options: Sequence[st
     from headrace.replay.stage.pipeline import stage_days
 
     pipeline = beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner", *beam_options]))
-    stage_days(pipeline, job, bundles, folder)
+    stage_days(pipeline, job, folder, share)
     # Beam logs a traceback for whatever a step raises, and then raises it anyway.
     logging.getLogger("apache_beam.runners.common").setLevel(logging.CRITICAL)
     try:
@@ -62,7 +62,7 @@ def _failed(how: str) -> HeadraceError:
 
 
 @contextmanager
-def _started(job: Job, bundles: list[Bundle], folder: str) -> Iterator[subprocess.Popen[bytes]]:
+def _started(job: Job, folder: str, share: slice) -> Iterator[subprocess.Popen[bytes]]:
     """A worker has its own session, so Ctrl-C reaches only the parent. -P keeps the user's folder off its path."""
     command = [sys.executable, "-P", "-m", __name__]
     with subprocess.Popen(
@@ -71,7 +71,7 @@ def _started(job: Job, bundles: list[Bundle], folder: str) -> Iterator[subproces
         try:
             assert process.stdin is not None
             with suppress(BrokenPipeError):  # Its exit status says why it ended.
-                process.stdin.write(pickle.dumps((job, bundles, folder)))
+                process.stdin.write(pickle.dumps((job, folder, share)))
             yield process
         finally:
             process.kill()
@@ -84,10 +84,10 @@ def _exit_with_parent() -> None:
 
 if __name__ == "__main__":
     logging.root.addHandler(logging.NullHandler())  # The parent reports what goes wrong.
-    share = pickle.load(sys.stdin.buffer)
+    work = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     try:
-        _run(*share)
+        _run(*work)
     except HeadraceError as error:
         print(error, end="")
         sys.exit(1)

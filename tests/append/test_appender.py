@@ -1,3 +1,4 @@
+import itertools
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +85,23 @@ def test_an_error_that_hits_every_row_is_an_outage(target, proxy, caplog, how, b
     with pytest.raises(ServiceError, match="refuses every row alike"):
         writer.append(rows(range(count)))
     assert "private" not in caplog.text
+
+
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_a_new_process_waits_out_a_fault_of_the_request_that_is_worded_anew_each_time(
+    target, tables, proxy, monkeypatch, count
+):
+    numbers, waits = itertools.count(), []
+
+    def fault(call):
+        if len(waits) < 3:
+            raise Abort(Code.INVALID_ARGUMENT, f"request {next(numbers)} is invalid")
+        return call.forward()
+
+    proxy.fault = fault
+    monkeypatch.setattr(backoff, "listeners", [waits.append])
+    assert appender(replace(target, patience_seconds=backoff.FOREVER), "events").append(rows(range(count))) == {}
+    assert tables.ids() == list(range(count))
 
 
 @pytest.mark.parametrize("calls", [1, 2, 3, 6, 9])

@@ -1,7 +1,6 @@
 """`deploy` as a user runs it, and the graphs of both jobs."""
 
 import json
-from datetime import date
 from functools import partial
 
 from apache_beam.portability import common_urns
@@ -14,9 +13,9 @@ from headrace.dataflow.jobs import describe
 from headrace.dataflow.options import dataflow_options
 from headrace.job import Job
 from headrace.replay.stage.pipeline import stage_days
-from headrace.replay.stage.steps import Bundle
 from headrace.startup import read_plan
 from tests.cloud.conftest import CHANGES, IMAGE
+from tests.consumer.support import read_until
 
 
 def shape(graph):
@@ -65,12 +64,35 @@ def test_the_streaming_graph_reads_natively_and_is_built_without_the_network(clo
 
 
 def test_the_batch_graph_is_built_without_the_network_and_spreads_its_bundles(cloud_spec):
-    bundles = [Bundle(date(2024, 1, 15), number, ()) for number in range(3)]
-    build = partial(stage_days, bundles=bundles, folder="staging/run")
+    build = partial(stage_days, folder="staging/run")
     first, second = (graph_of(*cloud_spec(), False, build) for _ in range(2))
     assert first.proto.type_.name == "JOB_TYPE_BATCH"
     assert shape(first.proto_pipeline) == shape(second.proto_pipeline)
-    assert [name for name in shape(first.proto_pipeline) if name.endswith("/Reshuffle")]
+    assert [name for name in shape(first.proto_pipeline) if name.startswith("Share out/")]
+    assert first.proto.environment.service_options == ["max_workflow_runtime_walltime_seconds=21600"]
+
+
+def test_no_window_of_the_stream_stays_open_or_waits_for_the_watermark(cloud_spec):
+    parts = graph_of(*cloud_spec(), True, dataflow_stream).proto_pipeline.components
+    groupings = [step for step in parts.transforms.values() if step.spec.urn == common_urns.primitives.GROUP_BY_KEY.urn]
+    assert len(groupings) == 2
+    for step in groupings:
+        (grouped,) = step.inputs.values()
+        strategy = parts.windowing_strategies[parts.pcollections[grouped].windowing_strategy_id]
+        assert strategy.window_fn.urn == common_urns.global_windows.urn
+        closers = {each.WhichOneof("trigger") for each in strategy.trigger.repeat.subtrigger.after_any.subtriggers}
+        assert closers == {"after_processing_time", "element_count"}
+
+
+def test_a_replay_that_is_told_to_end_cancels_its_dataflow_job(cloud_project, dataflow, storage):
+    shop = cloud_project()
+    dataflow.batch_end = "RUNNING"
+    path = shop.write("orders.jsonl", [{"id": "a", "paid_at": "2024-01-15T10:00:00Z", "amount": 1}])
+    command = shop.start("load", path, "--target", "gcp", "--runner", "dataflow")
+    read_until(command, "Waiting for the Dataflow job")
+    command.terminate()
+    assert command.wait(60) == 143
+    assert [job["states"] for job in dataflow.jobs.values()] == [["CANCELLED"]]
 
 
 def test_deploy_starts_then_updates_with_the_same_steps_and_coders(cloud_project, dataflow, storage, bigquery, capsys):

@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
@@ -6,8 +7,8 @@ from apache_beam.utils.timestamp import Timestamp
 from google.pubsub_v1.types import PubsubMessage
 
 from headrace.consumer.batches import ArrowCoder, rebatch
-from headrace.consumer.dataflow.gather import Gather, to_messages
-from headrace.messages import BATCH_BYTES
+from headrace.consumer.dataflow import parcels
+from headrace.consumer.dataflow.parcels import PARCEL_BYTES, SHARD_BYTES, Wrap, to_messages, unwrap
 
 NOON = datetime(2024, 1, 1, 12, 0, 0, 123456, UTC)
 
@@ -39,17 +40,34 @@ def test_a_message_keeps_its_own_id_and_time_or_gets_the_same_stand_ins_on_every
     assert to_messages(serialized, [5, 6, 6]).to_pylist() == messages
 
 
-def test_gathering_makes_a_batch_for_each_window_and_lets_go_of_a_large_bundle_early():
-    gather = Gather(timedelta(seconds=10))
-    gather.start_bundle()
+def wrapped(bundles, shards=8):
+    """The (shard, parcel) pairs that these bundles of messages' data become."""
+    wrap, made = Wrap(timedelta(seconds=10), shards), []
+    for bundle in bundles:
+        wrap.start_bundle()
+        for data in bundle:
+            made += wrap.process(PubsubMessage.serialize(PubsubMessage(data=data)), Timestamp(micros=len(data)))
+        made += wrap.finish_bundle()
+    return [each.value for each in made]
 
-    def give(data, second):
-        return gather.process(PubsubMessage.serialize(PubsubMessage(data=data)), Timestamp(second)) or []
 
-    def contents(batches):
-        return [(batch.timestamp, [data[:1] for data in batch.value["data"].to_pylist()]) for batch in batches]
+def test_parcels_stay_small_however_large_the_bundle_and_open_into_batches_of_bounded_size(monkeypatch):
+    monkeypatch.setattr(parcels, "BATCH_MESSAGES", 1_000)
+    sent = [b"x" * (1 + number % 200) for number in range(3_000)]
+    made = [parcel for _, parcel in wrapped([sent[:1], [], sent[1:]])]
+    assert max(map(len, made)) < 1.1 * PARCEL_BYTES
+    batches = list(unwrap((0, iter(made))))
+    assert len(batches) == 3
+    messages = pa.concat_tables(batches)
+    assert messages["data"].to_pylist() == sent
+    assert messages["publish_time"].cast(pa.int64()).to_pylist() == list(map(len, sent))
 
-    assert give(b"a", 9) + give(b"b", 10) + give(b"c", 1) == []
-    assert contents(give(b"d" * BATCH_BYTES, 19)) == [(9, [b"a", b"c"]), (19, [b"b", b"d"])]
-    assert give(b"e", 2) == []
-    assert contents(gather.finish_bundle()) == [(2, [b"e"])]
+
+def test_a_quiet_topic_uses_one_shard_in_each_window_in_turn_and_a_busy_one_uses_all(monkeypatch):
+    def shards_at(second, bundles):
+        monkeypatch.setattr(time, "time", lambda: second)
+        return {shard for shard, _ in wrapped(bundles, 4)}
+
+    quiet = [[b"x" * 200]] * 100
+    assert [shards_at(second, quiet) for second in (0, 9, 10, 20, 30, 40)] == [{0}, {0}, {1}, {2}, {3}, {0}]
+    assert shards_at(50, [[b"x" * (SHARD_BYTES // 10)]] * 40) == {0, 1, 2, 3}

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 from headrace.consumer.dedupe.copies import Copies
-from headrace.consumer.dedupe.memory import Memory
+from headrace.consumer.dedupe.memory import RING_BAGS, Memory
 from headrace.consumer.dedupe.write import write_winners
 from headrace.messages import TIMESTAMP
 
@@ -44,7 +44,7 @@ class Bag(list):
 class Shard:
     def __init__(self, keep=None, kind=None, max_keys=10**6):
         self.keep, self.kind, self.max_keys = keep, kind or pa.int64(), max_keys
-        self.bags = [Bag() for _ in range(5)]
+        self.bags = [Bag() for _ in range(1 + RING_BAGS)]
 
     def memory(self, now):
         return Memory(self.bags[0], self.bags[1:], now, HORIZON, self.max_keys)
@@ -190,6 +190,9 @@ def test_state_stays_within_its_cap_and_forty_bytes_a_key_by_forgetting_the_olde
         windows.append(Copies(high, low, np.ones(1_000, np.int64), np.ones(1_000, np.int64), low.astype(np.uint32)))
         shard.memory(0).record(windows[-1])
         assert sum(len(run) for bag in shard.bags for run in bag) <= 40 * 24_000
+        assert max(sum(map(len, bag)) for bag in shard.bags) <= 40 * 24_000 // len(shard.bags)
+        # Beam caches a fetched bag only as far as its first part, which is sure to hold the first page.
+        assert all(len(bag) <= 1 for bag in shard.bags[1:])
     forgotten = [bool(shard.memory(0).worth_writing(copies).any()) for copies in windows]
     assert forgotten == sorted(forgotten, reverse=True)
     assert 18 <= forgotten.count(False) <= 26

@@ -19,6 +19,9 @@ from headrace.archive import objects
 from headrace.archive.catalog import Catalog
 from headrace.archive.epoch import Archive
 from headrace.beam_internals.direct_runner import run_in_rounds
+from headrace.consumer import steps
+from headrace.consumer.batches import ArrowCoder
+from headrace.consumer.dataflow import parcels
 from headrace.consumer.dataflow.graph import carry_singles
 from headrace.consumer.dedupe import step
 from headrace.consumer.local_runner.counts import Counts
@@ -27,9 +30,11 @@ from headrace.consumer.local_runner.intake import Intake
 from headrace.consumer.local_runner.rounds import Rounds
 from headrace.consumer.local_runner.run import run
 from headrace.consumer.pipeline import Layout, carry
+from headrace.consumer.windows import RoundWindows
 from headrace.errors import HeadraceError
 from headrace.pubsub import Leases
 from headrace.startup import prepare
+from headrace.storage.folder import FolderStore
 from tests.consumer.support import SPEC, dead_letters, payment, payments
 from tests.support.project import encoded
 
@@ -48,6 +53,10 @@ def one_by_one(*script):
     for item in script:
         stream = stream.advance_watermark_to(NOON + item) if isinstance(item, int) else stream.add_elements([item])
     return stream.advance_watermark_to_infinity()
+
+
+def all_at_once(messages):
+    return beam.Create(range(len(messages))) | beam.Map(messages.__getitem__).with_output_types(bytes)
 
 
 def carry_all(p, source, runner="BundleBasedDirectRunner"):
@@ -72,32 +81,45 @@ def intercept_appends(monkeypatch, around):
     monkeypatch.setattr(step, "appender", intercepted)
 
 
-def test_single_messages_make_few_objects_and_even_a_month_late_none_is_dropped(project):
-    p = project(CLOUD_SPEC + "\nstream: {dedupe_for: 1m}")
+def test_single_messages_make_few_objects_and_even_years_late_none_is_dropped(project, monkeypatch):
+    p = project(CLOUD_SPEC)
+    monkeypatch.setattr(parcels, "time", SimpleNamespace(time=lambda: NOON))
     first_window = [single(number, payment(f"p{number:02}"), number / 10) for number in range(20)]
-    carry_all(
-        p,
-        one_by_one(
-            *first_window,
-            10,
-            single(20, payment("p00", 2), 11),
-            20,
-            single(21, payment("late"), -30 * 86_400),
-            200,
-            single(22, payment("p01", 3), 201),
-        ),
-    )
-    expected = [("late", 1), *((f"p{number:02}", 1) for number in range(20))]
-    assert payments(p) == expected
-    assert payments(p, "pay_live") == sorted([*expected, ("p01", 3)])
+    late = single(21, payment("late"), -1_000 * 86_400)
+    carry_all(p, all_at_once([*first_window, single(20, payment("p00", 2), 11), late]), "FnApiRunner")
+    assert payments(p, "pay_live") == [("late", 1), *((f"p{number:02}", 1) for number in range(20))]
     found, ids = archived(p)
-    assert ids == {str(number) for number in range(23)}
-    assert len(found) <= 3 + 3
+    assert ids == {str(number) for number in range(22)}
+    assert len(found) == 1
+
+
+def test_no_element_outgrows_its_limit_when_tiny_messages_make_wide_rows(project):
+    columns = "".join(f"  n{number}: NUMERIC\n" for number in range(220))
+    p = project(SPEC.replace("rules:", columns + "rules:"))
+    job = prepare(p.spec, p.target)
+    sent = [single(number, payment(f"p{number}"), 0).value for number in range(25_000)]
+    batches = steps.decodable_batches(parcels.to_messages(sent, [1] * len(sent)), job)
+    sharded = [pair for batch in batches for pair in step.shard_by_key(steps.decode(batch, job), job, 1)]
+    grouped = list(steps.even_rows(("shard", (rows for _, rows in sharded))))
+    assert sum(len(rows) for _, rows in grouped) == 25_000
+    assert max(len(ArrowCoder().encode(rows)) for _, rows in sharded + grouped) < 33_000_000
+
+
+def test_the_days_of_one_batch_are_uploaded_side_by_side(project, monkeypatch):
+    p = project(SPEC)
+    job, together, create = prepare(p.spec, p.target), threading.Barrier(5, timeout=60), FolderStore.create
+    monkeypatch.setattr(FolderStore, "create", lambda *given: (together.wait(), create(*given))[1])
+    sent = [single(day, payment("a", day=day), 0).value for day in range(10, 15)]
+    steps.archive(steps.decode(parcels.to_messages(sent, [1] * 5), job), job)
+    assert [day.day for day in job.archive.days()] == list(range(10, 15))
 
 
 def test_bundles_retried_before_and_after_each_write_lose_and_double_nothing(project, monkeypatch):
-    p = project(CLOUD_SPEC.replace("shards: 3", "shards: 1"))
+    p = project(CLOUD_SPEC)
     calls, write = Counter(), Archive.write
+    # Only the direct runner retries a bundle, and it never ends a job with windows in processing time.
+    windows = RoundWindows(timedelta(seconds=10))
+    monkeypatch.setattr(Layout, "on_dataflow", lambda _: Layout(windows.length, windows, windows, 1, 1_000))
 
     def fail_twice(name, call):
         """Of every three tries, one fails before the work and one after it."""
@@ -132,10 +154,10 @@ def test_a_refused_row_is_dead_lettered_with_its_bytes_and_counted_on_a_runner_t
 
     p = project(CLOUD_SPEC)
     intercept_appends(monkeypatch, refuse_sevens)
+    monkeypatch.setattr(Archive, "sources", lambda *_: pytest.fail("a refused row must not cause a listing"))
     events = [payment("a", 7), payment("a", 2), payment("a", 3), payment("b"), payment("c", 13), payment("d", -1)]
     messages = [single(number, event, number) for number, event in enumerate(events)]
-    source = beam.Create(range(len(events))) | beam.Map(messages.__getitem__).with_output_types(bytes)
-    result = carry_all(p, source, "FnApiRunner")
+    result = carry_all(p, all_at_once(messages), "FnApiRunner")
 
     assert payments(p, "pay_live") == [("a", 2), ("b", 1)]
     assert dead_letters(p, 2) == {encoded(events[0]): "no sevens", encoded(events[5]): "not_negative"}

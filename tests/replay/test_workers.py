@@ -3,8 +3,8 @@ import os
 import psutil
 import pytest
 
-from headrace.replay.stage import steps as staging
 from headrace.replay.stage import workers
+from headrace.replay.stage import steps as staging
 from tests.replay.helpers import SPEC, sales
 from tests.support.decoding import archive
 
@@ -33,12 +33,12 @@ def test_the_batch_job_runs_in_beams_own_worker_processes(three_days):
 
 
 def test_large_work_is_shared_with_another_process(three_days, all_work_is_large, monkeypatch):
-    here, run = [], workers._run
-    monkeypatch.setattr(workers, "_run", lambda job, bundles, *rest: (here.extend(bundles), run(job, bundles, *rest)))
+    here, read = [], staging.objects.read
+    monkeypatch.setattr(staging.objects, "read", lambda store, items: (here.append(items[0]), read(store, items))[1])
 
     three_days.call("replay", "--pending")
 
-    assert [bundle.day.day for bundle in here] == [1, 3]
+    assert sorted(item.day.day for item in here) == [1, 3]
     assert totals(three_days) == ["5", "6", "14"]
 
 

@@ -15,6 +15,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms import userstate
 
 from headrace import timed_names
+from headrace.archive.scratch import Scratch
 from headrace.infra.local import database
 from headrace.infra.local.memory import Memory
 from headrace.infra.local.sql_server import SqlServer
@@ -63,9 +64,9 @@ def _once_in(calls, function):
     return lambda *arguments: next(numbers) % calls or function(*arguments)
 
 
-def _stage_without_beam(job, bundles, folder, beam_options=()):
+def _stage_without_beam(job, folder, share, beam_options=()):
     """The batch job's own steps, called in a loop. The consumer still runs on Beam."""
-    for bundle in bundles:
+    for bundle in steps.saved_bundles(Scratch(job.archive.store, folder))[share]:
         for piece in steps.read(bundle, job, folder):
             for part in steps.decode(piece, job, folder):
                 steps.write(part, job, folder)

@@ -34,6 +34,7 @@ class FakeDataflow(Server):
         #: The error that each of the next jobs fails with, or None.
         self.failures = []
         self.drain_states = ["DRAINING", "DRAINING", "DRAINED"]
+        self.batch_end = "DONE"
         super().__init__()
 
     def add(self, name, *states, **details):
@@ -79,7 +80,7 @@ class FakeDataflow(Server):
         error = self.failures.pop(0) if self.failures else None
         # A replacement may be seen to run before its fate is known.
         opening = ["PENDING", "RUNNING"] if sent.replace_job_id else ["QUEUED", "PENDING"]
-        last = "FAILED" if error else "RUNNING" if sent.type_.name == "JOB_TYPE_STREAMING" else "DONE"
+        last = "FAILED" if error else "RUNNING" if sent.type_.name == "JOB_TYPE_STREAMING" else self.batch_end
         details = {"request": sent.client_request_id, "replaces": sent.replace_job_id, "error": error}
         return self._shown(self.jobs[self.add(sent.name, *opening, last, **details)])
 

@@ -1,0 +1,70 @@
+"""The windows in which the stream collects each shard's elements. Neither kind can drop an element as late."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Protocol
+
+import apache_beam as beam
+from apache_beam.transforms import trigger
+from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
+from apache_beam.utils.timestamp import Duration
+
+#: A function that reads one key's elements of one window, which may be many, and makes batches of them.
+Batching = Callable[[Any], Iterator[Any]]
+
+
+class Windows(Protocol):
+    def batch(self, keyed: beam.PCollection, name: str, batching: Batching) -> beam.PCollection:
+        """Group by key and window. The batches leave in the global window, with the time at which theirs closed."""
+
+
+@dataclass(frozen=True)
+class RoundWindows:
+    """Fixed windows, for a source that stamps its own elements and moves its own watermark, so that none is late."""
+
+    length: timedelta
+
+    def batch(self, keyed: beam.PCollection, name: str, batching: Batching) -> beam.PCollection:
+        windows = FixedWindows(Duration(micros=self.length // timedelta(microseconds=1)))
+        return _leave(_batch(keyed, name, beam.WindowInto(windows), batching), name)
+
+
+@dataclass(frozen=True)
+class ClockWindows:
+    """Windows in processing time: a key's window closes `length` after its first element, or at `most_elements`.
+
+    They are panes of Beam's global window, so each key has one open however long the job runs, and a drain has one to
+    close. No pane waits for the watermark, which a single stuck shard would hold back for all.
+    """
+
+    length: timedelta
+    most_elements: int
+
+    def batch(self, keyed: beam.PCollection, name: str, batching: Batching) -> beam.PCollection:
+        # Beam's Python trigger takes whole seconds only.
+        elapsed = trigger.AfterProcessingTime(math.ceil(self.length.total_seconds()))
+        closing = trigger.Repeatedly(trigger.AfterAny(elapsed, trigger.AfterCount(self.most_elements)))
+        windows = beam.WindowInto(GlobalWindows(), closing, trigger.AccumulationMode.DISCARDING)
+        batches = _batch(keyed, name, windows, batching)
+        return _leave(batches | f"Stamp {name}" >> beam.Map(_stamp).with_output_types(batches.element_type), name)
+
+
+def _batch(keyed: beam.PCollection, name: str, windows: beam.WindowInto, batching: Batching) -> beam.PCollection:
+    return (
+        keyed
+        | f"Window {name}" >> windows
+        | f"Group {name}" >> beam.GroupByKey()
+        | f"Batch {name}" >> beam.FlatMap(batching)
+    )
+
+
+def _leave(batches: beam.PCollection, name: str) -> beam.PCollection:
+    return batches | f"Leave the windows of {name}" >> beam.WindowInto(GlobalWindows())
+
+
+def _stamp(batch: Any) -> Any:
+    """Beam itself gives a pane of the global window the end of time as its timestamp."""
+    return TimestampedValue(batch, time.time())
