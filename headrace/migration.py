@@ -35,7 +35,7 @@ def apply(job: Job, catalog: Catalog, always: bool = False) -> Job:
             _clear_unstored(tables)
         if catalog.retired:
             _clear_emptied_days(tables)
-        tables.warehouse.ensure_view(tables.view, tables.current(tables.visible))
+        tables.define_view()
         views.define(tables, catalog.views)
         if shown and catalog.number:
             _warn_of_new_columns(job, shown.names)

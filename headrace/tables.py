@@ -199,8 +199,22 @@ class Tables:
         )
         return f"SELECT * FROM ({last}) AS _last WHERE (\n{current.deleted or 'FALSE'}\n) IS NOT TRUE"
 
-    def current(self, columns: Iterable[str], computed: Mapping[str, str] | None = None) -> str:
-        """What readers see: first one verdict for each message, and then one row for each event.
+    def current(self, columns: Iterable[str], computed: Mapping[str, str] | None = None, days: str = "TRUE") -> str:
+        """What readers see. A day with no rows in `_live` is its published rows. Only the other days are ranked.
+
+        `computed` names further columns, each with SQL over a stored row, which are worked out before the ranking.
+        `days` is a condition on `event_date`, which is put on every table that is read.
+        """
+        ref, columns, computed = self.warehouse.ref, list(columns), computed or {}
+        row = listed(self.row_schema.names) + "".join(f", {sql} AS {quoted(name)}" for name, sql in computed.items())
+        live = f"{ref(self.live)} AS _live WHERE _epoch = '{self.epoch}' AND {days}"
+        streamed = f"event_date IN (SELECT event_date FROM {live})"
+        published = f"(SELECT {row} FROM {ref(self.daily)} AS _daily WHERE {days} AND NOT {streamed})"
+        standing = self._standing(row, list(computed), live, days, streamed)
+        return f"SELECT {listed(columns)} FROM {published} AS _published\nUNION ALL\n{self.winners(standing, columns)}"
+
+    def _standing(self, row: str, computed: list[str], live: str, days: str, streamed: str) -> str:
+        """A subquery of the rows that are left once each message of the streamed days has one verdict.
 
         A message can be judged several times, by the stream and by the day's published run, under different plans. It
         is recognised by its id and publish time, which no plan changes. The verdict with the highest standing holds:
@@ -209,29 +223,33 @@ class Tables:
         - What the run rejected, filtered or left to another day stands, unless the stream has accepted it under a
           later plan.
         - Among the stream's own rows, the one from the latest plan stands.
-
-        `computed` names further columns, each with SQL over a stored row, which are worked out before the ranking.
         """
-        ref, computed = self.warehouse.ref, computed or {}
-        every = listed([*self.row_schema.names, *computed])
-        row = listed(self.row_schema.names) + "".join(f", {sql} AS {quoted(name)}" for name, sql in computed.items())
+        ref, every = self.warehouse.ref, listed([*self.row_schema.names, *computed])
         no_row = "NULL, " * len(self.columns) + "_message.event_date, NULL, message_id, publish_time"
         no_row += ", NULL" * len(computed)
-        final, record = 2**62, "event_date, message_id, publish_time"
+        final, record, wanted = 2**62, "event_date, message_id, publish_time", f"WHERE {days} AND {streamed}"
         verdicts = f"""(
-  SELECT {row}, {final} AS _headrace_standing FROM {ref(self.daily)} AS _daily
+  SELECT {row}, {final} AS _headrace_standing FROM {ref(self.daily)} AS _daily {wanted}
   UNION ALL
-  SELECT {row}, 2 * COALESCE({GENERATION}, 0) FROM {ref(self.live)} AS _live WHERE _epoch = '{self.epoch}'
+  SELECT {row}, 2 * COALESCE({GENERATION}, 0) FROM {live}
   UNION ALL
   SELECT {no_row}, IF(provisional, 2 * COALESCE(_run.generation, 0) + 1, {final}) FROM (
-    SELECT {record}, TRUE AS provisional FROM {ref(self.rejected)} AS _rejected
-    UNION ALL SELECT {record}, elsewhere FROM {ref(self.duplicates)} AS _duplicate
+    SELECT {record}, TRUE AS provisional FROM {ref(self.rejected)} AS _rejected {wanted}
+    UNION ALL SELECT {record}, elsewhere FROM {ref(self.duplicates)} AS _duplicate {wanted}
   ) AS _message
-  LEFT JOIN {ref(self.runs)} AS _run
-    ON _run.event_date = _message.event_date AND _run.is_current AND _run.epoch = '{self.epoch}'
+  LEFT JOIN (
+    SELECT event_date, generation FROM {ref(self.runs)} WHERE {days} AND is_current AND epoch = '{self.epoch}'
+  ) AS _run ON _run.event_date = _message.event_date
 )"""
-        standing = (
+        best = (
             f"SELECT {every} FROM {verdicts} AS _verdict WHERE TRUE QUALIFY ROW_NUMBER() OVER "
             "(PARTITION BY event_date, _message_id, _publish_time ORDER BY _headrace_standing DESC) = 1"
         )
-        return self.winners(f"(SELECT {every} FROM ({standing}) AS _standing WHERE _key IS NOT NULL)", columns)
+        return f"(SELECT {every} FROM ({best}) AS _standing WHERE _key IS NOT NULL)"
+
+    def define_view(self) -> None:
+        """Create or replace the view, and the function that gives a range of its days."""
+        self.warehouse.ensure_view(self.view, self.current(self.visible))
+        first, last = bounds = ("_headrace_first_day", "_headrace_last_day")
+        days = self.current(self.visible, days=f"event_date BETWEEN {first} AND {last}")
+        self.warehouse.ensure_table_function(f"{self.spec.name}__days", bounds, days)

@@ -66,7 +66,7 @@ class Rehearsal:
         """Raises QueryError for a query that the warehouse refuses. `append` adds rows to one of its tables."""
         self._tables, self._append = tables, append
         migration.create(tables)
-        tables.warehouse.ensure_view(tables.view, tables.current(tables.visible))
+        tables.define_view()
         views.define(tables, [])
         binding.try_checks(tables)
         self._copies = f"{tables.spec.name}__copies"

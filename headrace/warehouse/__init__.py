@@ -48,6 +48,9 @@ class Warehouse(Protocol):
     def ensure_view(self, name: str, sql: str) -> None:
         """Create or replace a view, atomically."""
 
+    def ensure_table_function(self, name: str, dates: Sequence[str], sql: str) -> None:
+        """Create or replace a table function with DATE arguments of these names, where queries are billed by bytes."""
+
     def stage(self, name: str, schema: pa.Schema, parquet_uris: Sequence[str]) -> None:
         """Make the Parquet objects, which may be none, readable as a table. They must stay until it is dropped.
 

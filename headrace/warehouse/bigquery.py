@@ -110,6 +110,20 @@ class BigQueryWarehouse:
 
         self._call(f"define the view {name}", lambda: self._create_or(wanted, redefine), sql=True)
 
+    def ensure_table_function(self, name: str, dates: Sequence[str], sql: str) -> None:
+        kind = bigquery.StandardSqlDataType(bigquery.StandardSqlTypeNames.DATE)
+        routine = bigquery.Routine(self._dataset.routine(name))
+        routine.type_, routine.language, routine.body = "TABLE_VALUED_FUNCTION", "SQL", sql
+        routine.arguments = [bigquery.RoutineArgument(name=each, data_type=kind) for each in dates]
+
+        def define() -> None:
+            try:
+                self._client.create_routine(routine, **ONCE)
+            except exceptions.Conflict:
+                self._client.update_routine(routine, ["type_", "language", "body", "arguments"], **ONCE)
+
+        self._call(f"define the function {name}", define, sql=True)
+
     def stage(self, name: str, schema: pa.Schema, parquet_uris: Sequence[str]) -> None:
         table = self._new_table(name, pa.schema(map(unmarked, schema)))
         table.expires = datetime.now(UTC) + STAGED_FOR

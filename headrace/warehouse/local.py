@@ -52,6 +52,9 @@ class LocalWarehouse:
     def ensure_view(self, name: str, sql: str) -> None:
         self._call("ensure_view", name, sql)
 
+    def ensure_table_function(self, name: str, dates: Sequence[str], sql: str) -> None:
+        """Locally a filter on the view does as well."""
+
     def stage(self, name: str, schema: pa.Schema, parquet_uris: Sequence[str]) -> None:
         self._call("stage", name, schema, parquet_uris)
 

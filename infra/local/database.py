@@ -129,6 +129,9 @@ class Database:
     def ensure_view(self, name: str, sql: str) -> None:
         self._define(name, self._translate(f"CREATE OR REPLACE VIEW `{name}` AS {sql}", None))
 
+    def ensure_table_function(self, name: str, dates: Sequence[str], sql: str) -> None:
+        """Locally a filter on the view does as well."""
+
     def stage(self, name: str, schema: pa.Schema, parquet_uris: Sequence[str]) -> None:
         if parquet_uris:
             # DuckDB takes each path for a pattern.

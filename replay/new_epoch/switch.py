@@ -48,7 +48,7 @@ def rebuild_all(rebuild: Rebuild) -> list[Run]:
         log.info("Nothing was switched, since a day is held; the old tables stay in use.")
         return [replace(run, status="planned") if run.status == "published" else run for run in built.runs]
 
-    new.tables.warehouse.ensure_view(new.tables.view, new.tables.current(new.tables.visible))
+    new.tables.define_view()
     finish(old.target, Catalog.read(old.archive.store))
     old.archive.remove(snapshot.objects)
     job = startup.apply(old.plan, old.target)

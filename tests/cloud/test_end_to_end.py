@@ -1,7 +1,11 @@
 """The commands with --target gcp, against Cloud Storage, BigQuery, Pub/Sub and Dataflow on loopback."""
 
 import json
+from datetime import date
 
+from sqlglot import exp
+
+from headrace.sql import parse
 from headrace.storage.bucket import BucketStore
 from tests.support.http import Refusal
 
@@ -65,11 +69,33 @@ def test_files_in_a_bucket_become_checked_rows_in_bigquery(cloud_project, bigque
     assert summary(shop.call("replay", "--all", "--force", *GCP))[0] == ("2024-01-15", "published", 4, 3, 0, 1)
     assert bigquery.database.query("SELECT id FROM orders ORDER BY id")["id"].to_pylist() == [*"abbc"]
     assert bigquery.tables["orders_daily"]["timePartitioning"]["field"] == "event_date"
+    query, bounds = bigquery.functions["orders__days"]
+    assert bigquery.database.query(query, dict.fromkeys(bounds, date(2024, 1, 15))).num_rows == 3
 
     dataflow.failures = ["The worker lost contact with the service."]
     failed = shop.call("replay", "--date", "2024-01-15", "--runner", "dataflow", *GCP, status=1)
     assert "lost contact" in failed.stderr
     assert dataflow.submitted[0].name.startswith("orders-replay-")
+
+
+def test_a_range_of_days_is_read_with_a_constant_filter_on_every_table(cloud_project, bigquery):
+    shop = cloud_project(SPEC)
+    inbox = f"gs://{shop.spec.gcp.bucket}/in/"
+    deliver(inbox, "one.jsonl", *(order(name, day, 1) for day in (14, 15, 16, 17) for name in "ab"))
+    shop.call("load", inbox, *GCP)
+    bigquery.database.query(
+        "INSERT INTO orders_live (id, `order`, event_date, _key, _message_id, _publish_time, _epoch) "
+        "SELECT id, 2, event_date, _key, 'later', _publish_time, 'e1' FROM orders_daily WHERE id = 'b' AND "
+        "event_date > '2024-01-15'"
+    )
+
+    query, (first, last) = bigquery.functions["orders__days"]
+    rows = bigquery.database.query(query, {first: date(2024, 1, 15), last: date(2024, 1, 16)}).to_pylist()
+    found = sorted((row["event_date"].day, row["id"], row["order"]) for row in rows)
+    assert found == [(15, "a", 1), (15, "b", 1), (16, "a", 1), (16, "b", 2)]
+    for table in parse(query).find_all(exp.Table):
+        conditions = [each.sql("bigquery") for each in table.parent_select.args["where"].this.flatten()]
+        assert f"event_date BETWEEN @{first} AND @{last}" in conditions, table
 
 
 def test_a_switch_keeps_row_access_policies_and_policy_tags(cloud_project, bigquery):

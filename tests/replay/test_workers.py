@@ -3,8 +3,8 @@ import os
 import psutil
 import pytest
 
-from headrace.replay.stage import workers
 from headrace.replay.stage import steps as staging
+from headrace.replay.stage import workers
 from tests.replay.helpers import SPEC, sales
 from tests.support.decoding import archive
 

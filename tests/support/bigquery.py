@@ -4,6 +4,7 @@ It refuses some things that BigQuery does and DuckDB does not. A job is DONE onl
 """
 
 import base64
+import re
 import uuid
 from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
@@ -41,6 +42,7 @@ class FakeBigQuery(Server):
         (f"DELETE {TABLES}/([^/]+)/rowAccessPolicies/([^/]+)", "_delete_policy"),
         (f"PATCH {TABLES}/([^/]+)", "_patch_table"),
         (f"DELETE {TABLES}/([^/]+)", "_delete_table"),
+        (f"(?:POST|PUT) {PROJECT}/datasets/[^/]+/routines(?:/[^/]+)?", "_set_routine"),
         (f"POST {PROJECT}/jobs", "_insert_job"),
         (f"GET {PROJECT}/jobs/([^/]+)", "_job"),
         (f"GET {PROJECT}/queries/([^/]+)", "_rows"),
@@ -52,6 +54,8 @@ class FakeBigQuery(Server):
         self.datasets, self.tables, self.jobs = {}, {}, {}
         #: For each table, its row access policies by name, each a filter and its grantees.
         self.policies = defaultdict(dict)
+        #: Each table function, as a query that has a parameter for each of its arguments, and their names.
+        self.functions = {}
         #: For each of the next jobs, a Refusal that it ends in without doing anything, or None.
         self.job_failures = []
         self._storage = storage
@@ -146,6 +150,17 @@ class FakeBigQuery(Server):
         del self.tables[name]
         self.policies.pop(name, None)
         return {}
+
+    def _set_routine(self, request):
+        routine, name = request.json, request.json["routineReference"]["routineId"]
+        if request.method == "POST" and name in self.functions:
+            raise Refusal(409, "duplicate", f"Already Exists: Routine {name}")
+        _require(routine["routineType"] == "TABLE_VALUED_FUNCTION", "Expected a table function")
+        kinds = {each["name"]: each["dataType"]["typeKind"] for each in routine["arguments"]}
+        query = re.sub(rf"\b({'|'.join(kinds)})\b", r"@\1", routine["definitionBody"])
+        self.functions[name] = _checked(query, default_dataset=None), list(kinds)
+        self.ran(query, [{"name": name, "parameterType": {"type": kind}} for name, kind in kinds.items()])
+        return routine
 
     def _insert_job(self, request):
         job = request.json
