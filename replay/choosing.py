@@ -12,6 +12,7 @@ from headrace.errors import UsageError
 from headrace.job import Job
 from headrace.migration import NeedsRebuild
 from headrace.replay import refiling, runs, tidy
+from headrace.replay.merging import merge_small_objects
 from headrace.replay.new_epoch import switch
 from headrace.replay.rebuild import losses
 from headrace.replay.rebuild.days import Rebuild
@@ -36,14 +37,21 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | Non
         yield from switch.rebuild_all(rebuild)
         return
     refiling.refile_waiting(job)
-    days, settled = _days(job, which, max_days)
-    for day in days:
-        job.archive.merge_small_objects(job.archive.sources(day))
-    yield from replace(rebuild, job=job).publish(
+    standing = None if isinstance(which, list) else Standing.read(job)
+    days = _days(which, standing, max_days)
+    settled = standing.settled if standing and which == "pending" else set()
+    touched = set(days)
+    for run in replace(rebuild, job=job).publish(
         days, spare_today=which == "pending", follow=not isinstance(which, list), settled=settled
-    )
-    if which == "pending":
-        tidy.tidy(job)
+    ):
+        touched.add(run.day)
+        yield run
+    # Small objects are merged only now, so that no day waits for it. Only the days that were rebuilt are listed again.
+    relisted = {day: job.archive.sources(day) for day in sorted(touched)}
+    if standing and which == "pending":
+        tidy.tidy(job, {day: each for day, each in (standing.archived | relisted).items() if each.every_object})
+    else:
+        merge_small_objects(job, relisted.values())
 
 
 def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | None = None) -> Iterator[Run]:
@@ -56,9 +64,10 @@ def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | No
         yield from switch.preview_all(rebuild, catalog)
         return
     with refiling.previewed(job) as preview:
-        days = _days(job, which, max_days)[0]
-        if not (isinstance(which, list) or max_days):
-            days = sorted({*days, *preview.added, *Standing.read(job).pending})
+        standing = None if isinstance(which, list) else Standing.read(job)
+        days = _days(which, standing, max_days)
+        if standing and not max_days:
+            days = sorted({*days, *preview.added, *standing.pending})
         yield from rebuild.show(days, preview, follow=not isinstance(which, list))
 
 
@@ -79,14 +88,14 @@ def withdraw_replacements(job: Job, catalog: Catalog, which: Which) -> None:
         )
 
 
-def _days(job: Job, which: Which, max_days: int | None) -> tuple[list[date], set[date]]:
-    """The days to rebuild, and the others whose reports are redone if they look back on a change."""
+def _days(which: Which, standing: Standing | None, max_days: int | None) -> list[date]:
+    """The days to rebuild. Days that are named need no standing."""
     if isinstance(which, list):
-        return which, set()
-    standing = Standing.read(job)
+        return which
+    assert standing is not None
     if which == "all":
-        return sorted((standing.archived.keys() | standing.published.keys()) - standing.past), set()
+        return sorted((standing.archived.keys() | standing.published.keys()) - standing.past)
     days = standing.to_rebuild(max_days)
     if left := len(standing.to_rebuild()) - len(days):
         log.info("--max-days leaves %s more days pending.", f"{left:,}")
-    return days, standing.settled
+    return days

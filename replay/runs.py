@@ -226,9 +226,11 @@ class Standing:
     past: set[date]
 
     @classmethod
-    def read(cls, job: Job) -> "Standing":
+    def read(cls, job: Job, archived: dict[date, Sources] | None = None) -> "Standing":
+        """`archived` is for a caller that has listed the archive already."""
         tables = job.tables
-        runs, holds, changed, archived = published(tables), held(tables), altered(tables), job.archive.days()
+        runs, holds, changed = published(tables), held(tables), altered(tables)
+        archived = job.archive.days() if archived is None else archived
         every, first = archived.keys() | runs.keys(), first_day_kept(job.spec)
         past = {day for day in every if day < first}
         stale = {

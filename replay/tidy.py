@@ -1,18 +1,18 @@
 """`tidy`. Apart from what has expired, each step removes only what is also held elsewhere, so a kill loses nothing."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 from headrace import timed_names
 from headrace.archive import scratch
 from headrace.archive.catalog import Catalog
+from headrace.archive.sources import Sources
 from headrace.job import Job
+from headrace.replay.merging import merge_small_objects
 from headrace.replay.new_epoch.switch import left_by_switches
 from headrace.replay.retention.expiry import expire
-from headrace.replay.runs import Standing
+from headrace.replay.runs import Standing, is_current
 from headrace.spec.model import Retention
-from headrace.tables import Tables
 
 #: `_live` keeps today's and yesterday's arrivals, since BigQuery cannot delete the very newest rows.
 LIVE_DAYS = 2
@@ -32,28 +32,34 @@ class Tidied:
     days_spared: int | None = None
 
 
-def tidy(job: Job) -> Tidied:
+def tidy(job: Job, archived: dict[date, Sources] | None = None) -> Tidied:
+    """An earlier listing of the archive, in `archived`, spares another. What it lacks waits for the next `tidy`."""
     expired = vars(expire(job)) if job.spec.retention != Retention() else {}
-    standing, archive = Standing.read(job), job.archive
+    standing, store = Standing.read(job, None if expired else archived), job.archive.store
     abandoned = datetime.now(UTC) - timed_names.ABANDONED_AFTER
     return Tidied(
-        objects_merged=sum(map(archive.merge_small_objects, standing.archived.values())),
-        live_rows_dropped=_drop_live(
-            job.tables, (standing.archived.keys() | standing.sealed) - standing.stale - standing.past
-        ),
+        live_rows_dropped=_drop_live(job, standing),
         tables_dropped=_drop_tables(job, standing, abandoned),
-        scratch_objects_dropped=scratch.drop(archive.store, scratch.made_before(archive.store, abandoned)),
+        scratch_objects_dropped=scratch.drop(store, scratch.made_before(store, abandoned)),
+        # This can take long, so it comes last, where a time limit costs nothing else.
+        objects_merged=merge_small_objects(job, standing.archived.values()),
         **expired,
     )
 
 
-def _drop_live(tables: Tables, covered: Collection[date]) -> int:
+def _drop_live(job: Job, standing: Standing) -> int:
     """A row is archived before it is appended, so a day that is not stale has published all its old arrivals."""
+    tables, covered = job.tables, (standing.archived.keys() | standing.sealed) - standing.stale - standing.past
+
+    def is_covered(day: date) -> bool:
+        # The standing's listing may be hours old, so the day is listed again.
+        return day in covered and is_current(standing.published[day], job.archive.sources(day), job)
+
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     parameters = {"before": today - timedelta(days=LIVE_DAYS - 1)}
     rows = f"FROM {tables.warehouse.ref(tables.live)} WHERE _arrived_at < @before"
     present = tables.warehouse.query(f"SELECT event_date, COUNT(*) AS n {rows} GROUP BY event_date", parameters)
-    counts = {row["event_date"]: row["n"] for row in present.to_pylist() if row["event_date"] in covered}
+    counts = {row["event_date"]: row["n"] for row in present.to_pylist() if is_covered(row["event_date"])}
     if counts:
         days = ", ".join(f"DATE '{day}'" for day in counts)
         tables.warehouse.query(f"DELETE {rows} AND event_date IN ({days})", parameters)

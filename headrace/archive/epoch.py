@@ -1,7 +1,7 @@
 """The messages of one epoch: filing them by day, listing them, merging them and removing them."""
 
 import secrets
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -21,7 +21,7 @@ from headrace.archive.loads import Loads
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.replacements import Replacement
 from headrace.archive.sources import Sources
-from headrace.storage import Store
+from headrace.storage import Store, concurrently
 from headrace.timed_names import timed_name
 
 #: A folder's small objects are merged once there are more than this many.
@@ -125,23 +125,32 @@ class Archive:
 
     def remove(self, items: Iterable[Archived]) -> None:
         """Delete objects whose messages are stored elsewhere in the archive, or that never counted."""
-        for item in items:
-            self.store.delete(item.name)
+        concurrently.each(self.store.delete, [item.name for item in items])
 
     def discard(self) -> None:
         """Delete an epoch that never came into use. All its objects are copies."""
-        for name in self.store.objects(self.epoch):
-            self.store.delete(name)
+        concurrently.each(self.store.delete, list(self.store.objects(self.epoch)))
 
     def sources(self, day: date) -> Sources:
         """Lists no other day's folder."""
         return self._sources(self._listed_on(day), cache(self.loads.finished))
 
     def days(self) -> dict[date, Sources]:
-        """The sources of every day that has messages that count, in order."""
-        finished = cache(self.loads.finished)
-        found = {day: self._sources(listed, finished) for day, listed in sorted(self._list([self.epoch]).items())}
-        return {day: sources for day, sources in found.items() if sources.every_object}
+        """The sources of every day that has messages that count, in order.
+
+        Beside the pages of its listings, this takes a request only for each day on which loads have been replaced.
+        """
+        listing = dict(sorted(self._list([self.epoch]).items()))
+        complete = cache(self.loads.every_finished)
+
+        def sources(day: date) -> Sources:
+            return self._sources(listing[day], lambda load_id: load_id in complete())
+
+        if replaced := [day for day, listed in listing.items() if listed.requests]:
+            complete()  # The threads then share one listing.
+        read = dict(zip(replaced, concurrently.each(sources, replaced), strict=True))
+        found = {day: read.get(day) or sources(day) for day in listing}
+        return {day: each for day, each in found.items() if each.every_object}
 
     def to_refile(self) -> list[Archived]:
         """The objects that count, on any day, and that an earlier time rule left undated."""
@@ -193,22 +202,29 @@ class Archive:
 
         self._request(day, request)
 
-    def merge_small_objects(self, sources: Sources) -> int:
-        """Merge a day's small streamed objects, and return how many went. The day's fingerprint is kept."""
+    def to_merge(self, sources: Sources) -> list[list[Archived]]:
+        """A day's small streamed objects, in the groups that `merge` takes."""
         folders = defaultdict(list)
         for item in sources.objects:
             if item.origin == STREAM and item.size < SMALL_BYTES:
                 folders[item.name.rpartition("/")[0]].append(item)
-        merged = 0
-        for folder, small in folders.items():
-            for group in objects.grouped(small, MERGED_BYTES) if len(small) > SMALL_OBJECTS else []:
-                # A rebuild reports damage. An object that is missing has been merged by another process.
-                with suppress(Damaged, FileNotFoundError):
-                    name = layout.messages(folder, STREAM, min(item.part for item in group), objects.fingerprint(group))
-                    self.store.create(name, objects.encode(self.read(group)))
-                    self.remove(group)
-                    merged += len(group)
-        return merged
+        crowded = (small for small in folders.values() if len(small) > SMALL_OBJECTS)
+        # An object that was merged alone would keep its name, and so be deleted as its own source.
+        return [group for small in crowded for group in objects.grouped(small, MERGED_BYTES) if len(group) > 1]
+
+    def merge(self, group: list[Archived]) -> Archived | None:
+        """Put one object in place of these, keeping their day's fingerprint. None if they are left as they are."""
+        folder, part = group[0].name.rpartition("/")[0], min(item.part for item in group)
+        name = layout.messages(folder, STREAM, part, objects.fingerprint(group))
+        # A rebuild reports damage. An object that is missing has been merged by another process.
+        with suppress(Damaged, FileNotFoundError):
+            content = objects.encode(self.read(group))
+            merged = Archived(name, len(content))
+            if not self.store.create(name, content):
+                deque(self.read([merged]), maxlen=0)  # An earlier merge stored it, and it may have been damaged since.
+            self.remove(group)
+            return merged
+        return None
 
     def find(self, day: date, identities: set[tuple[str, datetime]], written_to: Iterable[Archived] = ()) -> pa.Table:
         """Those of these messages that are filed under the day, each once. Newer objects are read first.

@@ -47,8 +47,13 @@ def unfinished_since(store: Store) -> datetime | None:
     return next((time_of(name) for name in names if name.endswith(".json") and name > last), None)
 
 
+def recorded(store: Store) -> tuple[str, ...]:
+    """A name for each erasure, whether it has finished or not."""
+    return tuple(name for name in store.objects(layout.ERASURES) if name.endswith(".json"))
+
+
 def in_force(store: Store, also: Erasure | None = None) -> Subjects:
-    names = tuple(name for name in store.objects(layout.ERASURES) if name.endswith(".json"))
+    names = recorded(store)
     return Subjects([*_read(store, names), also]) if also else _subjects(cast(Hashable, store), names)
 
 

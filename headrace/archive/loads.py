@@ -94,6 +94,11 @@ class Loads:
     def finished(self, load_id: str) -> bool:
         return self._exists(layout.load_done(load_id))
 
+    def every_finished(self) -> frozenset[str]:
+        """The ids of all complete loads, from one listing."""
+        names = (name.removeprefix(f"{layout.LOADS}/").partition(".") for name in self.store.objects(layout.LOADS))
+        return frozenset(load_id for load_id, _, suffix in names if suffix == "done")
+
     def finish_watching(self, file_id: str) -> None:
         self.store.create(layout.load_watched(file_id), b"")
 

@@ -11,7 +11,7 @@ import xxhash
 from headrace import messages
 from headrace.archive.filings import OWNED
 from headrace.errors import HeadraceError
-from headrace.storage import Store
+from headrace.storage import Store, concurrently
 
 VERSION_KEY = b"headrace.archive.version"
 #: Version 2 adds a checksum of the whole object to its footer, and the records that each filing owns.
@@ -19,6 +19,8 @@ VERSION = b"2"
 CHECKSUM_KEY = b"headrace.archive.checksum"
 _CHECKSUM_LABEL = b"xxh3-64:"
 _CHECKSUM_DIGITS = 16
+#: Objects are fetched many at a time, as long as they hold no more than this together.
+READ_AHEAD_BYTES = 8_000_000
 STREAM = "stream"
 SCHEMA = messages.SCHEMA.append(OWNED)
 
@@ -102,7 +104,7 @@ def read(store: Store, objects: Iterable[Archived]) -> Iterator[pa.Table]:
     """The objects' messages in batches of a useful size. Raises Damaged, or FileNotFoundError after a merge."""
     waiting: list[pa.Table] = []
     count = size = 0
-    for group in (group for item in objects for group in _row_groups(store, item.name)):
+    for group in _fetched_row_groups(store, objects):
         if waiting and (count + len(group) > messages.BATCH_MESSAGES or size + group.nbytes > messages.BATCH_BYTES):
             yield pa.concat_tables(waiting)
             waiting, count, size = [], 0, 0
@@ -116,8 +118,15 @@ def _with_owned(batch: pa.Table) -> pa.Table:
     return batch if OWNED.name in batch.column_names else batch.append_column(OWNED, pa.nulls(len(batch), OWNED.type))
 
 
-def _row_groups(store: Store, name: str) -> Iterator[pa.Table]:
-    content = store.read(name)
+def _fetched_row_groups(store: Store, objects: Iterable[Archived]) -> Iterator[pa.Table]:
+    for together in grouped(objects, READ_AHEAD_BYTES):
+        names = [item.name for item in together]
+        # No thread outlasts this step, so a reader may stop at any point.
+        for name, content in zip(names, concurrently.each(store.read, names), strict=True):
+            yield from _row_groups(store, name, content)
+
+
+def _row_groups(store: Store, name: str, content: bytes) -> Iterator[pa.Table]:
     try:
         # The checksum is tested first, so that the Parquet reader never sees a damaged object that has one.
         digits = _checksum_place(content)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from headrace import timed_names
 from headrace.archive import layout
-from headrace.storage import Store
+from headrace.storage import Store, concurrently
 from headrace.storage.folder import FolderStore
 
 
@@ -41,8 +41,7 @@ def scratch_folder(store: Store) -> Iterator[Scratch]:
     try:
         yield scratch
     finally:
-        for name in store.objects(scratch.folder):
-            store.delete(name)
+        drop(store, list(store.objects(scratch.folder)))
 
 
 def made_before(store: Store, moment: datetime) -> list[str]:
@@ -56,6 +55,5 @@ def made_before(store: Store, moment: datetime) -> list[str]:
 
 
 def drop(store: Store, names: list[str]) -> int:
-    for name in names:
-        store.delete(name)
+    concurrently.each(store.delete, names)
     return len(names)

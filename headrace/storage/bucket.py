@@ -11,6 +11,7 @@ from google.api_core.exceptions import Forbidden, NotFound, PreconditionFailed
 from google.cloud.storage import Blob, Client
 from google.cloud.storage.exceptions import DataCorruption
 from google.cloud.storage.fileio import BlobReader
+from requests.adapters import DEFAULT_POOLSIZE
 
 from headrace.errors import ServiceError, UsageError
 from headrace.rest import TIMEOUT_SECONDS, Service, paged
@@ -25,6 +26,8 @@ STORAGE = Service(
 )
 #: A large object is read in pieces of this size. A smaller one is fetched whole, which lets its checksum be verified.
 CHUNK_BYTES = 8 * 2**20
+#: The client would keep only ten connections open, and make a new one for each further request in flight.
+CONNECTIONS = 128
 _ONCE: dict[str, Any] = {"retry": None, "timeout": TIMEOUT_SECONDS}
 
 
@@ -37,7 +40,10 @@ class BucketStore:
         bucket, _, prefix = root.removeprefix("gs://").partition("/")
         if not (bucket[:1].isalnum() and bucket[-1:].isalnum()):
             raise UsageError(f"{root!r} names no bucket: expected gs://BUCKET or gs://BUCKET/PATH.")
-        self._bucket = storage_client().bucket(bucket)
+        client = storage_client()
+        for adapter in client._http.adapters.values():
+            adapter.init_poolmanager(DEFAULT_POOLSIZE, CONNECTIONS)
+        self._bucket = client.bucket(bucket)
         self._prefix = _as_folder(prefix)
         self._patience_seconds = patience_seconds
 

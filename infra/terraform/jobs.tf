@@ -5,9 +5,13 @@ locals {
 
   # A run overrides only a job's arguments, which follow these.
   commands = {
-    replay = concat(["replay", "--pending"], var.replay_on_dataflow ? ["--runner", "dataflow"] : [])
-    load   = concat(["load"], var.load_options)
-    audit  = ["audit"]
+    replay = concat(
+      ["replay", "--pending"],
+      var.replay_max_days == null ? [] : ["--max-days", tostring(var.replay_max_days)],
+      var.replay_on_dataflow ? ["--runner", "dataflow"] : [],
+    )
+    load  = concat(["load"], var.load_options)
+    audit = ["audit"]
   }
   job_paths = { for job, _ in local.commands : job => "projects/${local.project}/locations/${local.region}/jobs/${local.slug}-${job}" }
 

@@ -59,6 +59,17 @@ variable "replay_schedule" {
   default     = "30 3 * * *"
 }
 
+variable "replay_max_days" {
+  description = "The most days that one scheduled replay rebuilds, so that it ends within job_size.timeout_hours. Null for no limit."
+  type        = number
+  default     = 7
+
+  validation {
+    condition     = var.replay_max_days == null || can(regex("^[1-9][0-9]*$", var.replay_max_days))
+    error_message = "It must be a whole number of days, at least 1, or null for no limit."
+  }
+}
+
 variable "replay_on_dataflow" {
   description = "Run the daily replay's batch pipeline on Dataflow, for days too large for one Cloud Run job."
   type        = bool

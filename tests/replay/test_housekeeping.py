@@ -38,7 +38,7 @@ def test_tiny_writes_over_many_days_end_in_few_objects_that_hold_every_message(p
     assert sorted(found) == sorted(zip(days, sent["message_id"].to_pylist(), sent["data"].to_pylist(), strict=True))
 
 
-def test_merging_loses_nothing_if_killed_and_does_not_make_a_day_pending(project, monkeypatch):
+def test_a_merge_that_is_killed_loses_nothing_and_doubles_nothing(project, monkeypatch):
     p = project(SPEC)
     for number in range(8):
         archive(p, sales(1, 1, start=number) + sales(2, 1, start=number), first_id=2 * number)
@@ -49,7 +49,9 @@ def test_merging_loses_nothing_if_killed_and_does_not_make_a_day_pending(project
     killed(p, STORE, "delete", 3, "after", "tidy")
     p.call("tidy")
     assert len(archive_objects(p)) == 2
-    assert summary(p.call("replay", "--pending")) == [("2024-03-01", "published", 8, 8, 0, 0, 0)]
+    # The days are merged side by side, so the kill may have left either or both with their messages twice.
+    assert {run[1:] for run in summary(p.call("replay", "--pending"))} == {("published", 8, 8, 0, 0, 0)}
+    assert p.call("replay", "--pending").value == []
     assert contents(p) == before
 
 

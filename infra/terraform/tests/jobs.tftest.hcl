@@ -28,7 +28,7 @@ run "the_daily_replay" {
   assert {
     condition = (
       join(" ", google_cloud_run_v2_job.job["replay"].template[0].template[0].containers[0].command) ==
-      "headrace replay --pending --spec /mnt/spec/pipeline.yaml --target gcp"
+      "headrace replay --pending --max-days 7 --spec /mnt/spec/pipeline.yaml --target gcp"
     )
     error_message = "The job must replay what is pending."
   }
@@ -53,6 +53,32 @@ run "the_daily_replay" {
     condition     = alltrue([for job in google_cloud_run_v2_job.job : job.template[0].template[0].max_retries == 0])
     error_message = "Cloud Run must not retry a held day."
   }
+}
+
+run "a_replay_with_no_limit" {
+  command = plan
+
+  variables {
+    replay_max_days = null
+  }
+
+  assert {
+    condition = (
+      join(" ", google_cloud_run_v2_job.job["replay"].template[0].template[0].containers[0].command) ==
+      "headrace replay --pending --spec /mnt/spec/pipeline.yaml --target gcp"
+    )
+    error_message = "Null must leave the limit out."
+  }
+}
+
+run "a_replay_of_no_days_is_refused" {
+  command = plan
+
+  variables {
+    replay_max_days = 0
+  }
+
+  expect_failures = [var.replay_max_days]
 }
 
 run "load_on_arrival" {
