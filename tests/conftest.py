@@ -12,8 +12,8 @@ from tests.support.brokers import broker  # noqa: F401
 from tests.support.project import Project
 from tests.support.quick import Quick
 
-# `make test-install` and `make test-memory` run these.
-collect_ignore = ["install", "memory"]
+# `make test-cluster`, `make test-install` and `make test-memory` run these.
+collect_ignore = ["cluster", "install", "memory"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
