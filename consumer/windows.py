@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import apache_beam as beam
 from apache_beam.transforms import trigger
-from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
+from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampCombiner, TimestampedValue
 from apache_beam.utils.timestamp import Duration
 
 #: A function that reads one key's elements of one window, which may be many, and makes batches of them.
@@ -37,7 +37,8 @@ class ClockWindows:
     """Windows in processing time: a key's window closes `length` after its first element, or at `most_elements`.
 
     They are panes of Beam's global window, so each key has one open however long the job runs, and a drain has one to
-    close. No pane waits for the watermark, which a single stuck shard would hold back for all.
+    close. No pane waits for the watermark, which a single stuck shard would hold back for all. A pane does hold the
+    watermark at its earliest element, so that the job's data freshness shows a stuck shard.
     """
 
     length: timedelta
@@ -46,8 +47,11 @@ class ClockWindows:
     def batch(self, keyed: beam.PCollection, name: str, batching: Batching) -> beam.PCollection:
         # Beam's Python trigger takes whole seconds only.
         elapsed = trigger.AfterProcessingTime(math.ceil(self.length.total_seconds()))
-        closing = trigger.Repeatedly(trigger.AfterAny(elapsed, trigger.AfterCount(self.most_elements)))
-        windows = beam.WindowInto(GlobalWindows(), closing, trigger.AccumulationMode.DISCARDING)
+        # The watermark reaches the end of the global window only when the input ends, and then closes the last pane.
+        closing = trigger.AfterWatermark(early=trigger.AfterAny(elapsed, trigger.AfterCount(self.most_elements)))
+        windows = beam.WindowInto(
+            GlobalWindows(), closing, trigger.AccumulationMode.DISCARDING, TimestampCombiner.OUTPUT_AT_EARLIEST
+        )
         batches = _batch(keyed, name, windows, batching)
         return _leave(batches | f"Stamp {name}" >> beam.Map(_stamp).with_output_types(batches.element_type), name)
 
@@ -66,5 +70,5 @@ def _leave(batches: beam.PCollection, name: str) -> beam.PCollection:
 
 
 def _stamp(batch: Any) -> Any:
-    """Beam itself gives a pane of the global window the end of time as its timestamp."""
+    """The dedupe state's clock. Beam may give a pane of late elements the end of time as its timestamp."""
     return TimestampedValue(batch, time.time())

@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
-from apache_beam.transforms.window import GlobalWindows
+from apache_beam.transforms.window import GlobalWindow
+from apache_beam.utils.windowed_value import WindowedValue
 
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
 from headrace.pubsub.replies import read_messages
@@ -51,13 +52,15 @@ class Wrap(beam.DoFn):
     def __init__(self, window: timedelta, shards: int) -> None:
         super().__init__()
         self._seconds, self._shards = window.total_seconds(), shards
-        self._empty = GlobalWindows.windowed_value(None)
+        self._windows = (GlobalWindow(),)
 
     def start_bundle(self) -> None:
         self._contents: list[bytes | int] = []
         self._size = 0
 
     def process(self, serialized: bytes, timestamp: Any = beam.DoFn.TimestampParam) -> Sequence[Any]:
+        if not self._contents:
+            self._timestamp = timestamp
         self._contents += serialized, timestamp.micros
         self._size += len(serialized)
         if self._size < PARCEL_BYTES:
@@ -73,7 +76,7 @@ class Wrap(beam.DoFn):
             _sent.window, _sent.size = window, 0
         shard = (window + _sent.size // SHARD_BYTES) % self._shards
         _sent.size += self._size
-        return [self._empty.with_value((shard, _pack(self._contents)))]
+        return [WindowedValue((shard, _pack(self._contents)), self._timestamp, self._windows)]
 
 
 def unwrap(group: tuple[int, Iterable[bytes]]) -> Iterator[pa.Table]:

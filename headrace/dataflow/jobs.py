@@ -159,17 +159,18 @@ class Dataflow:
 
     def _cancel(self, job: api.Job | None) -> None:
         """Cancel this job, or else any of this name. A process that was told to end has only seconds for this."""
-        hurried = copy.copy(self)
-        hurried._patience_seconds = CANCEL_PATIENCE_SECONDS
+        patience, self._patience_seconds = self._patience_seconds, CANCEL_PATIENCE_SECONDS
         try:
-            for each in [job] if job else hurried.active():
+            for each in [job] if job else self.active():
                 request = {**self._where, "job_id": each.id, "job": {"requested_state": State.JOB_STATE_CANCELLED}}
-                hurried._call(
+                self._call(
                     f"cancel the job {each.id}", partial(self._jobs.update_job, request, timeout=TIMEOUT_SECONDS)
                 )
                 log.warning("Cancelled the Dataflow job %s", self.page(each))
         except ServiceError as error:
             log.warning("The Dataflow job %s may still be running. Cancel it in the console. %s", self.name, error)
+        finally:
+            self._patience_seconds = patience
 
     def _call(self, doing: str, call: Callable[[], T]) -> T:
         return DATAFLOW.call(doing, call, self._patience_seconds)

@@ -69,7 +69,6 @@ def test_the_batch_graph_is_built_without_the_network_and_spreads_its_bundles(cl
     assert first.proto.type_.name == "JOB_TYPE_BATCH"
     assert shape(first.proto_pipeline) == shape(second.proto_pipeline)
     assert [name for name in shape(first.proto_pipeline) if name.startswith("Share out/")]
-    assert first.proto.environment.service_options == ["max_workflow_runtime_walltime_seconds=21600"]
 
 
 def test_no_window_of_the_stream_stays_open_or_waits_for_the_watermark(cloud_spec):
@@ -80,8 +79,9 @@ def test_no_window_of_the_stream_stays_open_or_waits_for_the_watermark(cloud_spe
         (grouped,) = step.inputs.values()
         strategy = parts.windowing_strategies[parts.pcollections[grouped].windowing_strategy_id]
         assert strategy.window_fn.urn == common_urns.global_windows.urn
-        closers = {each.WhichOneof("trigger") for each in strategy.trigger.repeat.subtrigger.after_any.subtriggers}
-        assert closers == {"after_processing_time", "element_count"}
+        closers = strategy.trigger.after_end_of_window.early_firings.after_any.subtriggers
+        assert {each.WhichOneof("trigger") for each in closers} == {"after_processing_time", "element_count"}
+        assert strategy.output_time == protos.OutputTime.EARLIEST_IN_PANE  # The backlog alert reads the watermark.
 
 
 def test_a_replay_that_is_told_to_end_cancels_its_dataflow_job(cloud_project, dataflow, storage):

@@ -48,6 +48,7 @@ def wrapped(bundles, shards=8):
         for data in bundle:
             made += wrap.process(PubsubMessage.serialize(PubsubMessage(data=data)), Timestamp(micros=len(data)))
         made += wrap.finish_bundle()
+    assert all(each.timestamp.micros == len(next(unwrap((0, [each.value[1]])))["data"][0].as_py()) for each in made)
     return [each.value for each in made]
 
 
