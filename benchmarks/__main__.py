@@ -20,6 +20,7 @@ import pyarrow as pa
 from benchmarks import ageing, events, latency, peers
 from benchmarks.events import DAY, Answer
 from benchmarks.feeds import as_messages, awkward, csv_file, nested
+from benchmarks.nightly import nightly
 from benchmarks.rig import HEADINGS, ROOT, Measured, Rig, rig, verify
 from benchmarks.shapes import SHAPES
 from headrace import clients
@@ -288,7 +289,7 @@ def shapes() -> Iterator[str]:
 COMPARISONS = {
     run.__name__: run
     for run in (stream, load, replay, delay, windows, transforms, bad, shapes, feeds, pulls, small_days, days, scale)
-}
+} | {"nightly": nightly}
 
 if unknown := set(sys.argv[1:]) - COMPARISONS.keys():
     sys.exit(f"No such benchmark: {', '.join(unknown)}. Choose from {', '.join(COMPARISONS)}.")
