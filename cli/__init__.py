@@ -1,5 +1,7 @@
 """The `headrace` command. Its commands turn flags into calls of `Pipeline`, and results into words or JSON."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -18,6 +20,8 @@ from headrace.cli.status.command import status as show_status
 from headrace.errors import HeadraceError
 
 log = logging.getLogger(__name__)
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     services.demo,
@@ -75,9 +79,17 @@ def run(arguments: list[str]) -> None:
         sys.exit(error.exit_status)
 
 
+def _as_process(arguments: list[str]) -> None:
+    """Most of a short command's time goes in importing libraries and in freeing them again, so both are made cheaper."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that spin, and that nothing uses.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    run(arguments)
+
+
 def main() -> None:
-    run(sys.argv[1:])
+    _as_process(sys.argv[1:])
 
 
 def replay() -> None:
-    run(["replay", *sys.argv[1:]])
+    _as_process(["replay", *sys.argv[1:]])

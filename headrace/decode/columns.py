@@ -19,6 +19,8 @@ from headrace.spec import Column
 from headrace.spec.model import JSON_TEXT
 
 _JSON_TYPES = {"{": "an object", "[": "a list"}
+#: A quoted text can be blank only if one of these follows its opening quote.
+_BLANK_OR_ESCAPED = '" \\'
 _unescape = msgspec.json.Decoder(str).decode
 #: The elements of lists are read in groups of about this size, since one message can hold millions.
 _ELEMENT_BYTES_AT_ONCE = 2_000_000
@@ -61,7 +63,7 @@ class Reader:
         """A blank text is a value in a STRING or JSON column, and null in any other."""
         keeps_blanks = column.type in ("STRING", "JSON") and not column.repeated and not column.format
         quoted = starts(tokens, '"')
-        if not self.nulls and (keeps_blanks or not quoted.any()):
+        if not self.nulls and (keeps_blanks or not (quoted & starts(tokens, _BLANK_OR_ESCAPED, at=1)).any()):
             return tokens
         trimmed = pc.ascii_trim_whitespace(_texts(tokens, quoted))
         null = pc.is_in(trimmed, pa.array([*self.nulls, *([] if keeps_blanks else [""])], pa.string()))

@@ -69,13 +69,13 @@ def _inside(tokens: pa.Array, wanted: set[str]) -> dict[str, pa.Array]:
     return found
 
 
-def starts(tokens: pa.Array, characters: str) -> np.ndarray:
-    """Which tokens begin with one of these characters, and so are of that JSON type."""
+def starts(tokens: pa.Array, characters: str, at: int = 0) -> np.ndarray:
+    """Which tokens begin with one of these characters, and so are of that JSON type; or have one at a later place."""
     if not len(tokens) or tokens.null_count == len(tokens):
         return np.zeros(len(tokens), bool)
     _, offsets, text = tokens.buffers()
     firsts = np.frombuffer(text, np.uint8).take(
-        np.frombuffer(offsets, np.int32)[tokens.offset :][: len(tokens)], mode="clip"
+        np.frombuffer(offsets, np.int32)[tokens.offset :][: len(tokens)] + at, mode="clip"
     )
     found = np.logical_or.reduce([firsts == ord(character) for character in characters])
     return found & present(tokens) if tokens.null_count else found

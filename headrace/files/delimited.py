@@ -14,6 +14,7 @@ from headrace.files import batching, blocks
 from headrace.files.batching import Misfit
 from headrace.files.declared import UNTYPED, declare
 from headrace.files.layout import Layout, find_layout
+from headrace.files.plain_rows import PlainRows
 from headrace.files.rows import Row, Splitter
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,11 @@ def read(content: Iterator[bytes], name: str, delimiter: str | None, header_row:
 
 def _batches(texts: Iterator[str], splitter: Splitter, encoder: "_Encoder") -> Iterator[pa.Table]:
     for text in texts:
-        yield from batching.from_rows(encoder.encode(splitter.split(text)))
+        if splitter.is_between_rows and (plain := encoder.encode_plain(text, splitter.line)):
+            splitter.line += text.count("\n")
+            yield from chain.from_iterable(map(batching.from_array, plain))
+        else:
+            yield from batching.from_rows(encoder.encode(splitter.split(text)))
     yield from batching.from_rows(encoder.encode(splitter.split("", last=True)))
 
 
@@ -50,6 +55,17 @@ class _Encoder:
         self._event = _event_maker(self._names, layout.header)
         self.named_fields = list(compress(self._names, layout.header))
         self._narrowest = max(index for index, given in enumerate(layout.header, 1) if given)
+        self._plain = PlainRows(self._names, layout.dialect.separator)
+
+    def encode_plain(self, text: str, first_line: int) -> Iterator[pa.Array] | None:
+        """What `encode` would give for this block, in bulk. None if it has to be read row by row."""
+        layout, dialect = self._layout, self._layout.dialect
+        if dialect.spaces_after or dialect.spaces_before or self._names != layout.header:
+            return None
+        *above, rows = text.split("\n", max(0, layout.header_line - first_line + 1))
+        if first_line + len(above) <= layout.header_line or any('"' in line for line in above):
+            return None
+        return self._plain.objects(rows)
 
     def encode(self, rows: Iterator[Row]) -> Iterator[bytes]:
         names, event, header_line = self._names, self._event, self._layout.header_line

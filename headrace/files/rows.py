@@ -25,7 +25,8 @@ class Splitter:
 
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
-        self._line = 1
+        #: The number of the next line.
+        self.line = 1
         self._unfinished = ""
         self._offered: list[str] = []
         self._reader = csv.reader(iter(self._offered.pop, None), delimiter=dialect.separator, strict=True)
@@ -35,6 +36,10 @@ class Splitter:
         self._open_field = re.compile(rf"{quoted}\Z")
         self._field = re.compile(rf'(?:{quoted}"{space}|(?!{quoted})([^{separator}\n]*+))({separator}|\r*\n|\r*\Z)')
 
+    @property
+    def is_between_rows(self) -> bool:
+        return not self._unfinished
+
     def split(self, block: str, last: bool = False) -> Iterator[Row]:
         """A row whose quote is still open waits for the next block, unless this is the last."""
         text, self._unfinished = self._unfinished + block, ""
@@ -42,7 +47,7 @@ class Splitter:
         lines = io.StringIO(text, newline="\n")
         fields: list[str] | None
         for line in lines:
-            number = self._line
+            number = self.line
             if '"' not in line:
                 fields = line.rstrip("\r\n").split(separator)
                 if padded:
@@ -53,11 +58,11 @@ class Splitter:
                 if fields is not None:
                     line = text[start:end]
                     lines.seek(end)
-                    self._line += line.count("\n", 0, -1)
+                    self.line += line.count("\n", 0, -1)
                 elif not last and len(text) - start <= limits.MESSAGE_BYTES and self._open_field.match(text, end):
                     self._unfinished = text[start:]
                     return
-            self._line += 1
+            self.line += 1
             yield number, line, fields
 
     def _unpad(self, fields: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ import pytest
 from headrace import limits, messages
 from headrace.errors import UsageError
 from headrace.files import blocks
+from headrace.files.plain_rows import PlainRows
 from tests.files.support import batches, data, events
 
 CLEAN = 'id,name,price\n1,Zoë,1.5\n2,"Lee, Ann",20\n'
@@ -182,3 +183,27 @@ def test_a_named_header_row_is_never_taken_for_a_title():
 def test_a_header_row_that_holds_no_header_is_refused(line):
     with pytest.raises(UsageError, match="--header-row"):
         events("Sales\n,,\n" + CLEAN, header_row=line)
+
+
+def test_plain_blocks_give_the_same_bytes_in_bulk_as_row_by_row(monkeypatch):
+    noise, in_bulk, bulk = random.Random(5), [], PlainRows.objects
+    odd = ["", " ", "\ufeff", "id", '"', '"a\nb"', "\\", "\t", "\r", "\x00", "\x7f", "\u2028", "é,", "\n", ";"]
+
+    def counted(self, block):
+        in_bulk.append(found := bulk(self, block))
+        return found
+
+    def read(content):
+        return [row for batch in batches(content, delimiter=separator) for row in batch.to_pylist()]
+
+    monkeypatch.setattr(blocks, "SIZE", 120)
+    for _ in range(150):
+        separator, end = noise.choice(",;\t"), noise.choice(["\n", "\r\n"])
+        cells = [noise.choice(odd) if noise.random() < 0.02 else f"é{noise.randrange(99)}" for _ in range(120)]
+        rows = [["id", "na me", "größe"], *([*cells[at : at + 2], str(at)] for at in range(0, 120, 2))]
+        content = noise.choice(["", f"Sales{end}"]) + end.join(map(separator.join, rows)) + noise.choice(["", end])
+        monkeypatch.setattr(PlainRows, "objects", counted)
+        found = read(content)
+        monkeypatch.setattr(PlainRows, "objects", lambda *_: None)
+        assert found == read(content), content
+    assert 0.1 < in_bulk.count(None) / len(in_bulk) < 0.8
