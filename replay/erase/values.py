@@ -2,7 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -12,6 +14,11 @@ from headrace.errors import UsageError
 from headrace.spec import Column, Spec
 
 _FILE_BYTES = 100_000_000
+_DELIMITERS = ",;\t|"
+#: The header is one of this many lines at the top.
+_HEADER_LINES = 10
+#: A spreadsheet saves a long id like this, without its last digits. What is left may be another person's id.
+_SHORTENED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 
 
 def read(spec: Spec, given: Iterable[str | int], path: str | None) -> list[str]:
@@ -62,19 +69,62 @@ def _from_file(spec: Spec, subject: str, path: str) -> Iterator[tuple[str, str]]
         raise UsageError(
             f"{path} is not a list of values. Save it as UTF-8 text of up to 100 MB, with one on each line."
         )
-    # The header is the first line to name the subject, with one of these between its names.
-    tables = {mark: list(csv.reader(io.StringIO(text, newline=""), delimiter=mark)) for mark in ",;\t|"}
-    rows, first, column = tables[","], 0, None
-    for table, line in ((table, line) for line in range(10) for table in tables.values() if line < len(table)):
-        if named := [place for place, cell in enumerate(table[line]) if cell.strip().casefold() in names]:
-            rows, first, column = table, line + 1, named[0]
-            break
-    for line, row in enumerate(rows[first:], first + 1):
-        cells = [cell.strip() for cell in row]
-        if column is None and (any(cells[1:]) or any(mark in cell for cell in cells for mark in ";\t")):
+    lines = io.StringIO(text, newline="").readlines()
+    mark, first, header = _header(lines, names)
+    column = next((place for place, cell in enumerate(header) if cell.casefold() in names), 0)
+    for line, cells in _rows(lines, first, mark, path):
+        value = "".join(cells[column:][:1])
+        if any(cells[len(header) or 1 :]) or (len(header) < 2 and not _is_one_value(lines[line - 1])):
             raise UsageError(
-                f"Line {line} of {path} has several values. Give it a header that names {subject}, or put one value on "
-                "each line, in double quotes if it has a comma."
+                f"Line {line} of {path} has {'more values than its header' if header else 'several values'}. Give the "
+                f"file a header that names {subject} and each other column, or put one value on each line. A value "
+                "that has a comma or a semicolon needs double quotes. Nothing was erased."
+            )
+        if "\n" in value or "\r" in value:
+            raise _unclosed(line, path)
+        if _SHORTENED.fullmatch(value):
+            raise UsageError(
+                f"The value on line {line} of {path} has an exponent, so a spreadsheet may have cut its last digits. "
+                "Export that column as text. Nothing was erased."
             )
         if any(cells):
-            yield f"The value on line {line} of {path}", "".join(cells[column or 0 :][:1])
+            yield f"The value on line {line} of {path}", value
+
+
+def _header(lines: list[str], names: set[str]) -> tuple[str, int, list[str]]:
+    """The delimiter, line number and cells of the first line that names the subject. A plain list has no cells."""
+    for number, line in enumerate(lines[:_HEADER_LINES], 1):
+        for mark in _DELIMITERS:
+            with suppress(csv.Error):
+                cells = [cell.strip() for cell in next(csv.reader([line], delimiter=mark, skipinitialspace=True))]
+                if any(cell.casefold() in names for cell in cells):
+                    return mark, number, cells
+    return ",", 0, []
+
+
+def _rows(lines: list[str], skipped: int, mark: str, path: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the number of its first line. A quote that is left open would hide the rows below it."""
+    reader = csv.reader(map(_trimmed, lines[skipped:]), delimiter=mark, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for row in reader:
+            yield line, [cell.strip() for cell in row]
+            line = skipped + reader.line_num + 1
+    except csv.Error:
+        raise _unclosed(line, path) from None
+
+
+def _trimmed(line: str) -> str:
+    """A strict reader would refuse the spaces after a line's last quote."""
+    return line.rstrip(" \r\n") + "\n"
+
+
+def _is_one_value(line: str) -> bool:
+    return line.lstrip().startswith('"') or not any(mark in line.strip() for mark in ";\t")
+
+
+def _unclosed(line: int, path: str) -> UsageError:
+    return UsageError(
+        f"Line {line} of {path} has a double quote that does not close with its value, or a value that is far too "
+        "long. Mend that line. Nothing was erased."
+    )

@@ -275,11 +275,33 @@ def test_only_a_whole_word_of_six_bytes_or_more_counts_as_a_mention(site):
         f'\ufeffWho\r\n {ANN} \r\n"{CY}"\r\n',
         f"Requests of March\nticket;WHO\n1;{ANN}\n;\n2;{CY}\n",
         f"ticket\twho\n1\t{ANN}\n2\t{CY}\n",
+        f'"note", "who"\n"two\nlines", "{ANN}" \n"a, b", {CY},\n',
     ],
 )
 def test_a_file_of_values_may_be_a_list_or_a_table(project, text):
     p = project(SPEC, up=False)
     assert values.read(p.spec, [], str(p.write("people.csv", text))) == [ANN, CY]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f'{ANN}\n"{BOB}\n{CY}\n', "Line 2 .* double quote"),
+        (f'"{ANN}\n{BOB}"\n', "Line 1 .* double quote"),
+        (f'who,note\n{ANN},"two\nlines"\n{BOB},"open\n{CY},\n', "Line 4 .* double quote"),
+        ("x" * 200_000, "Line 1 .* too long"),
+        ("who\nSmith, Ann\n", "Line 2 .* more values than its header"),
+        (f"who\n{ANN};{CY}\n", "Line 2 .* more values than its header"),
+        (f"name,who\nSmith, Ann,{ANN}\n", "Line 2 .* more values than its header"),
+        ("who\n42\n1.23457E+11\n", "line 3 .* exponent"),
+    ],
+    ids=range(8),
+)
+def test_a_file_that_would_miss_someone_or_name_someone_else_is_refused(project, text, words):
+    p = project(SPEC, up=False)
+    with pytest.raises(UsageError, match=words) as refused:
+        values.read(p.spec, [], str(p.write("people.csv", text)))
+    assert "example.com" not in str(refused.value)
 
 
 def test_bad_input_is_refused_and_removes_nothing(site):
