@@ -1,5 +1,6 @@
 """`erase`."""
 
+import logging
 import sys
 from typing import Annotated
 
@@ -9,6 +10,8 @@ from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, Spec
 from headrace.cli.output import print_json, say
 from headrace.cli.progress import showing_progress
 from headrace.errors import UsageError
+
+log = logging.getLogger(__name__)
 
 
 def erase(
@@ -41,6 +44,12 @@ def erase(
     with showing_progress() as on_progress:
         done = pipeline.erase(
             values or (), from_file=from_file, dry_run=dry_run, confirm=confirm, on_progress=on_progress
+        )
+    if not (done.days or done.dead_letters or done.files_removed):
+        log.warning(
+            "Nothing holds these subjects. Unless they were erased before, check the values: each must match %s "
+            "exactly, in letter case and spaces too.",
+            pipeline.spec.subject,
         )
     if as_json:
         print_json(vars(done))

@@ -1,5 +1,6 @@
 """Taking erased subjects' records out of messages. The stream, `load`, replay and `erase` all use this one rule."""
 
+import json
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,7 +17,7 @@ from headrace.decode import clock, opening
 from headrace.decode.decoder import Decoder
 from headrace.decode.fields import present
 from headrace.decode.subjects import NEVER, Subjects
-from headrace.messages import TIMESTAMP
+from headrace.messages import TIMESTAMP, attributes_text
 from headrace.spec import Spec
 
 #: `by_mention` marks a record whose subject cannot be read, and in which an erased value stands as a whole word.
@@ -61,6 +62,9 @@ class Eraser:
             unreadable |= ~present(subjects)
         unreadable &= until == NEVER
         until[unreadable] = self.subjects.mentioned_in(self._texts(messages, records, parents, unreadable))
+        if self.spec.message.format != "json":
+            framed = self.subjects.mentioned_in(_binary_bodies(messages, parents, unreadable), self.spec.message.format)
+            until[unreadable] = np.maximum(until[unreadable], framed)
         erased = (until != NEVER) & (self._earliest(records, values) <= until)
         return erased, erased & unreadable
 
@@ -100,13 +104,37 @@ class Eraser:
     def _remains(self, one: pa.Table, erased: np.ndarray) -> dict[str, Any]:
         assert self.decoder.opener is not None
         [message] = one.to_pylist()
-        message["data"] = self.decoder.opener.without(
-            message, set(np.flatnonzero(erased).tolist()), lambda text: self.subjects.mentioned_in([text])[0] != NEVER
-        )
+        message["data"] = self.decoder.opener.without(message, set(np.flatnonzero(erased).tolist()), self._mentions)
+        message["attributes"] = message["attributes"] and self._other_attributes(message["attributes"])
         if message.get(OWNED.name):
             owned = filings.owned(one, np.zeros(len(erased), np.int64))
             message[OWNED.name] = "".join("01"[each] for each in owned[~erased].tolist())
         return message
+
+    def _mentions(self, text: bytes) -> bool:
+        return bool(self.subjects.mentioned_in([text])[0] != NEVER)
+
+    def _other_attributes(self, text: str) -> str | None:
+        """An attribute that mentions an erased subject goes, unless a column reads it."""
+        columns = self.spec.columns.values()
+        if any(column.meta == "attributes" for column in columns) or not self._mentions(text.encode()):
+            return text
+        read = {name.casefold() for column in columns for name in column.attribute}
+        kept = {
+            name: value
+            for name, value in json.loads(text).items()
+            if name.casefold() in read or not self._mentions(value.encode())
+        }
+        return attributes_text(kept) if kept else None
+
+
+def _binary_bodies(messages: pa.Table, parents: np.ndarray, chosen: np.ndarray) -> Iterator[bytes]:
+    """For each chosen record, its message's body if it is alone there. One in a JSON encoding has no lengths."""
+    alone = np.bincount(parents) == 1
+    for row in parents[chosen].tolist():
+        body = messages["data"][row].as_py() if alone[row] else b""
+        [opened] = _salvaged(body) or [body]
+        yield b"" if opened.startswith(b'{"') else opened
 
 
 def _salvaged(body: bytes) -> list[bytes]:

@@ -66,11 +66,15 @@ class Subjects:
         times = [erased.get(_hash(salt, value), NEVER) for value in distinct.dictionary.to_pylist()]
         return np.array([*times, NEVER], np.int64)[distinct.indices.fill_null(-1).to_numpy()]
 
-    def mentioned_in(self, texts: Iterable[bytes]) -> np.ndarray:
-        """A value counts where no ASCII letter, digit or underscore touches it."""
-        return np.concatenate([np.zeros(0, np.int64), *map(self._scan, _grouped(texts))])
+    def mentioned_in(self, texts: Iterable[bytes], binary: str | None = None) -> np.ndarray:
+        """A value counts where no ASCII letter, digit or underscore touches it.
 
-    def _scan(self, texts: list[bytes]) -> np.ndarray:
+        With `binary`, it counts where its length comes before it as that format writes one. The length, and whatever
+        follows the value, may happen to be letters.
+        """
+        return np.concatenate([np.zeros(0, np.int64), *(self._scan(group, binary) for group in _grouped(texts))])
+
+    def _scan(self, texts: list[bytes], binary: str | None) -> np.ndarray:
         found, joined = np.full(len(texts), NEVER), b"\0".join([b"", *texts, b""])
         codes, ends = np.frombuffer(joined, np.uint8), np.cumsum([len(text) + 1 for text in texts])
         in_a_word = _IN_A_WORD[codes]
@@ -78,13 +82,27 @@ class Subjects:
         for salt, by_length in self._sums.items():
             totals = _weights(salt)[codes].cumsum(dtype=np.uint16)
             for length, wanted in by_length.items():
-                places = before[: np.searchsorted(before, len(codes) - length - 1)]
-                places = places[~in_a_word[places + length + 1]]
+                if binary:
+                    places = _ends_of(_length_prefix(length, binary), codes[: max(len(codes) - length, 0)])
+                else:
+                    places = before[: np.searchsorted(before, len(codes) - length - 1)]
+                    places = places[~in_a_word[places + length + 1]]
                 for place in places[wanted[totals[places + length] - totals[places]]].tolist():
                     if at := self._words.get(_hash(salt, joined[place + 1 : place + 1 + length])):
                         row = np.searchsorted(ends, place, side="right")
                         found[row] = max(found[row], at)
         return found
+
+
+def _length_prefix(length: int, binary: str) -> list[int]:
+    """Both formats write seven bits to a byte, and Avro doubles the number first. Two bytes hold any value's length."""
+    high, low = divmod(length * 2 if binary == "avro" else length, 128)
+    return [low | 128, high] if high else [low]
+
+
+def _ends_of(prefix: list[int], codes: np.ndarray) -> np.ndarray:
+    places = np.flatnonzero(codes == prefix[-1])
+    return places[codes[places - len(prefix) + 1] == prefix[0]]
 
 
 def _hash(salt: bytes, value: bytes) -> bytes:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from headrace import Publisher
 from headrace.errors import UsageError
 from headrace.replay.erase import rows, values
 from headrace.replay.rebuild import days
@@ -179,6 +180,35 @@ def test_the_other_records_of_a_batch_survive_with_their_ids_and_envelope(site, 
     assert p.holders(ANN) == p.holders(CY) == []
 
 
+def test_an_attribute_of_a_batch_that_mentions_them_goes_unless_a_column_reads_it(site):
+    p = site((BATCHES % "").replace("envelope: app", "attribute: app"))
+    with Publisher(p.folder / "pipeline.yaml") as events:
+        events.publish({"batch": [visit("a", ANN), visit("b", BOB, n=-1)]}, {"by": ANN, "app": CY, "shop": "north"})
+    p.pipeline.consume(until_idle=True)
+    p.pipeline.erase([ANN, CY])
+    [letter], [copy] = p.pipeline.dead_letters(), p.pipeline.trace("2024-03-01", "TRUE")
+    assert letter.attributes == copy.attributes == {"app": CY, "shop": "north"}
+    p.stop()
+    assert p.holders(ANN) == []
+
+
+@pytest.mark.parametrize("kind", ["avro", "protobuf"])
+def test_a_broken_binary_message_goes_though_letters_touch_the_value(site, kind):
+    """Avro writes the length 36 as "H", and Protobuf the length 65 as "A" and the tag of a sixth field as "0"."""
+    people, fields = ["u" * 36, "v" * 65, "w" * 200], dict.fromkeys(["a", "b", "c", "d", "who"], "string")
+    if kind == "avro":
+        schema, message = schemas.avro_schema(fields | {"n": "long"}), "{format: avro, schema: schema}"
+        encode = schemas.avro_encoder(schema)
+    else:
+        schema = schemas.descriptor_set({"Event": fields | {"n": "int64"}})
+        encode, message = schemas.protobuf_encoder(schema), "{format: protobuf, schema: schema, type: shop.Event}"
+    p = site(f"name: visits\nsubject: who\nmessage: {message}\ncolumns: {{who: STRING}}", schema=schema)
+    broken = [encode(dict.fromkeys(fields, "") | {"who": who, "n": 24}) + b"\xff" for who in [*people, "u" * 37]]
+    stream(p, *broken)
+    assert p.pipeline.erase(people).by_mention == 3
+    assert [letter.data for letter in p.pipeline.dead_letters()] == broken[3:]
+
+
 class Killed(BaseException):
     pass
 
@@ -322,6 +352,7 @@ def test_bad_input_is_refused_and_removes_nothing(site):
     with pytest.raises(UsageError, match="no `subject`"):
         type(p.pipeline)(p.folder / "plain.yaml").erase("7")
     assert len(p.query(ROWS)) == 1 and not list(p.home.glob("archive/visits/erasures/*"))
+    assert "Nothing holds these subjects" in p.call("erase", "8", "--dry-run").stderr
     assert "Erased 1 subjects" in p.run("erase", "7", input="y\n").stdout and p.query(ROWS) == []
 
 
