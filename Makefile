@@ -57,3 +57,4 @@ lock:
 
 include infra/checks.mk
 include tests/sql/checks.mk
+include tests/cluster/checks.mk

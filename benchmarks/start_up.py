@@ -50,7 +50,7 @@ def start_up() -> Iterator[str]:
             verify(f"start-up, {version}", str(answer.user_ids) in total, True)
     for command in COMMANDS:
         ours, theirs = (min(spent[command, version]) for version in versions)
-        yield f"{command.split()[0]} on ten rows: {ours / theirs:.2f} of the release's CPU ({ours:.1f} s and {theirs:.1f})"
+        yield f"{command} on ten rows: {ours / theirs:.2f} of the release's CPU ({ours:.1f} s and {theirs:.1f} s)"
 
 
 def _children_seconds() -> float:

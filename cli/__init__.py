@@ -80,7 +80,7 @@ def run(arguments: list[str]) -> None:
 
 
 def _as_process(arguments: list[str]) -> None:
-    """Most of a short command's time goes in importing libraries and in freeing them again, so both are made cheaper."""
+    """Most of a short command's time goes in importing libraries and in freeing them, so both are made cheaper."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that spin, and that nothing uses.
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
