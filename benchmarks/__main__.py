@@ -23,6 +23,7 @@ from benchmarks.feeds import as_messages, awkward, csv_file, nested
 from benchmarks.nightly import nightly
 from benchmarks.rig import HEADINGS, ROOT, Measured, Rig, rig, verify
 from benchmarks.shapes import SHAPES
+from benchmarks.start_up import start_up
 from headrace import clients
 from headrace.decode import Decoder
 from headrace.endpoints import Endpoints
@@ -220,6 +221,17 @@ def transforms() -> Iterator[str]:
     yield f"Dataflow transforms beside one at a time: {results[0].work_rate / results[1].work_rate:.2f} times the rate"
 
 
+def bundles() -> Iterator[str]:
+    count, spent = 500_000, []
+    for size in (1, 1_000):
+        with rig() as bench:
+            path, answer = sample(count)
+            measured = bench.measure(f"bundles of {size:,}", count, str(size), path, count, module="transforms")
+            spent.append(measured.report["own_cpu_seconds"])
+            bench.verify("events", answer)
+    yield f"Dataflow transforms with bundles of one: {spent[0] / spent[1]:.2f} times the CPU of bundles of 1,000"
+
+
 def scale() -> Iterator[str]:
     results = []
     for count in (MILLION, 10 * MILLION):
@@ -286,10 +298,9 @@ def shapes() -> Iterator[str]:
         yield f"consume, {name}: {cost / costs['plain JSON']:.2f} times plain JSON's CPU ({cost * 1e6:.1f} µs an event)"
 
 
-COMPARISONS = {
-    run.__name__: run
-    for run in (stream, load, replay, delay, windows, transforms, bad, shapes, feeds, pulls, small_days, days, scale)
-} | {"nightly": nightly}
+BESIDE_PEERS = stream, load, replay, delay, transforms, start_up
+BESIDE_ITSELF = shapes, feeds, pulls, bad, bundles, small_days, windows, days, nightly, scale
+COMPARISONS = {run.__name__: run for run in (*BESIDE_PEERS, *BESIDE_ITSELF)}
 
 if unknown := set(sys.argv[1:]) - COMPARISONS.keys():
     sys.exit(f"No such benchmark: {', '.join(unknown)}. Choose from {', '.join(COMPARISONS)}.")

@@ -1,14 +1,18 @@
 """The Dataflow transforms, fed single messages, beside the same steps written for one element at a time.
 
-Both run on Beam's FnApiRunner and write to the local services: `transforms batched|single FILE COUNT`.
+Both run on Beam's FnApiRunner and write to the local services: `transforms batched|single FILE COUNT`. With a number in
+place of the first word, the messages come in bundles of that size.
 """
 
 import json
 import random
 import sys
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -19,12 +23,15 @@ import xxhash
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms.userstate import ReadModifyWriteStateSpec
 from apache_beam.transforms.window import FixedWindows, GlobalWindows, TimestampedValue
+from apache_beam.utils.timestamp import Timestamp
 from google.pubsub_v1.types import PubsubMessage
 
 from benchmarks.peers import timed
 from headrace import dead_letters
 from headrace.append import appender
 from headrace.consumer.dataflow.graph import carry_singles
+from headrace.consumer.dataflow.parcels import Wrap, unwrap
+from headrace.consumer.pipeline import Layout, carry_windowed
 from headrace.job import Job
 from headrace.messages import SCHEMA
 from headrace.spec import load_spec
@@ -40,8 +47,8 @@ _BEST = beam.DoFn.StateParam(ReadModifyWriteStateSpec("best", beam.coders.VarInt
 def prepared(path: str, count: int) -> list[TimestampedValue]:
     def stamped(number: int, line: bytes) -> TimestampedValue:
         seconds, rest = divmod(number, EVENTS_A_SECOND)
-        time = {"seconds": START + seconds, "nanos": rest * 10**9 // EVENTS_A_SECOND + 1000}
-        message = _Message(data=line.rstrip(b"\n"), message_id=str(number), publish_time=time)
+        sent = {"seconds": START + seconds, "nanos": rest * 10**9 // EVENTS_A_SECOND + 1000}
+        message = _Message(data=line.rstrip(b"\n"), message_id=str(number), publish_time=sent)
         return TimestampedValue(message.SerializeToString(), START + seconds)
 
     with open(path, "rb") as file:
@@ -112,18 +119,39 @@ def feed(_: bytes) -> list[TimestampedValue]:
     return messages
 
 
+def bundled(_: bytes, size: int, layout: Layout) -> Iterator[pa.Table]:
+    """Call the one step that sees bundles as a runner would, but without the runner's own cost for each element."""
+    wrap, shards, stamp = Wrap(layout.window, layout.shards), defaultdict(list), Timestamp(START)
+    for first in range(0, len(messages), size):
+        wrap.start_bundle()
+        full = [parcel for message in messages[first : first + size] for parcel in wrap.process(message.value, stamp)]
+        for parcel in (*full, *wrap.finish_bundle()):
+            shards[parcel.value[0]].append(parcel.value[1])
+    for group in shards.items():
+        yield from unwrap(group)
+
+
+def build(start: beam.PCollection, which: str, job: Job) -> None:
+    if which.isdigit():
+        layout = Layout.on_dataflow(job)
+        carry_windowed(start | beam.FlatMap(bundled, int(which), layout).with_output_types(pa.Table), job, layout)
+    else:
+        serialized = start | beam.FlatMap(feed).with_output_types(bytes)
+        (carry_singles if which == "batched" else one_at_a_time)(serialized, job)
+
+
+def run(which: str, job: Job) -> dict:
+    began = time.process_time()
+    with beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner"])) as pipeline:
+        build(pipeline | beam.Impulse(), which, job)
+    return {"own_cpu_seconds": time.process_time() - began}
+
+
 def main(which: str, path: str, count: str) -> None:
     spec = load_spec("pipeline.yaml")
     job = prepare(spec, Target.of(spec))
     messages.extend(prepared(path, int(count)))
-
-    def work() -> dict:
-        with beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner"])) as pipeline:
-            serialized = pipeline | beam.Impulse() | beam.FlatMap(feed).with_output_types(bytes)
-            (carry_singles if which == "batched" else one_at_a_time)(serialized, job)
-        return {}
-
-    timed(work)
+    timed(partial(run, which, job))
 
 
 if __name__ == "__main__":

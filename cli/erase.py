@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
-from headrace.cli.output import print_json, say
+from headrace.cli.output import counted, print_json, say
 from headrace.cli.progress import showing_progress
 from headrace.errors import UsageError
 
@@ -33,7 +33,7 @@ def erase(
         if not yes:
             where = f"{pipeline.target.name} in {pipeline.target.archive_root}"
             print(
-                f"Erase {subjects:,} subjects from {where}? It cannot be undone. [y/N] ",
+                f"Erase {counted(subjects, 'subject')} from {where}? It cannot be undone. [y/N] ",
                 end="",
                 file=sys.stderr,
                 flush=True,
@@ -55,9 +55,11 @@ def erase(
         print_json(vars(done))
         return
     mentions = f", {done.by_mention:,} of them by a mention" if done.by_mention else ""
-    say(f"{'Would erase' if dry_run else 'Erased'} {done.subjects:,} subjects, on {len(done.days):,} days:")
-    say(f"  {done.records:,} records in {done.objects_rewritten:,} archive objects{mentions}")
-    say(f"  {done.rows:,} rows, {done.dead_letters:,} dead letters and {done.files_removed:,} delivered files")
+    verb = "Would erase" if dry_run else "Erased"
+    say(f"{verb} {counted(done.subjects, 'subject')}, on {counted(len(done.days), 'day')}:")
+    say(f"  {counted(done.records, 'record')} in {counted(done.objects_rewritten, 'archive object')}{mentions}")
+    letters, files = counted(done.dead_letters, "dead letter"), counted(done.files_removed, "delivered file")
+    say(f"  {counted(done.rows, 'row')}, {letters} and {files}")
     if done.receipt:
         say(f"The receipt is {done.receipt}.")
         if pipeline.target.is_local:

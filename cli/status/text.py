@@ -3,7 +3,7 @@
 import math
 import sys
 
-from headrace.cli.output import print_table, say
+from headrace.cli.output import counted, print_table, say
 from headrace.cli.status import words
 from headrace.replay.status.facts import Reason, Status
 from headrace.tables import COUNTS
@@ -53,7 +53,7 @@ def _days(status: Status) -> None:
         ),
     )
     if status.days_left_out:
-        say(f"{words.counted(status.days_left_out, 'earlier day')} not shown; raise --days to see them.")
+        say(f"{counted(status.days_left_out, 'earlier day')} not shown; raise --days to see them.")
 
 
 def _reasons(title: str | None, reasons: list[Reason]) -> None:

@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from datetime import date, datetime
 
+from headrace.cli.output import counted
 from headrace.replay.status.facts import DeadLetters, Status
 from headrace.target import Target
 
 _UNITS = (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def figure(number: int | None) -> str:

@@ -93,6 +93,7 @@ def test_a_replay_that_is_told_to_end_cancels_its_dataflow_job(cloud_project, da
     command.terminate()
     assert command.wait(60) == 143
     assert [job["states"] for job in dataflow.jobs.values()] == [["CANCELLED"]]
+    assert dataflow.submitted[0].environment.service_options == ["max_workflow_runtime_walltime_seconds=21600"]
 
 
 def test_deploy_starts_then_updates_with_the_same_steps_and_coders(cloud_project, dataflow, storage, bigquery, capsys):

@@ -353,7 +353,7 @@ def test_bad_input_is_refused_and_removes_nothing(site):
         type(p.pipeline)(p.folder / "plain.yaml").erase("7")
     assert len(p.query(ROWS)) == 1 and not list(p.home.glob("archive/visits/erasures/*"))
     assert "Nothing holds these subjects" in p.call("erase", "8", "--dry-run").stderr
-    assert "Erased 1 subjects" in p.run("erase", "7", input="y\n").stdout and p.query(ROWS) == []
+    assert "Erased 1 subject," in p.run("erase", "7", input="y\n").stdout and p.query(ROWS) == []
 
 
 def test_a_damaged_object_is_named_and_leaves_no_receipt(site):
