@@ -11,7 +11,7 @@ from headrace.api.results import Described
 from headrace.errors import QueryError, UsageError
 from headrace.export import Exported, export
 from headrace.schema import sql_type
-from headrace.sql.table_names import with_own_dataset
+from headrace.sql.table_references import with_own_dataset
 from headrace.tables import SCRATCH
 from headrace.target import Target
 from headrace.warehouse import Parameters

@@ -8,13 +8,7 @@ from headrace import sql
 from headrace.errors import QueryError
 from headrace.spec import Spec
 from headrace.sql.other_days import days_back, reads_other_days
-from headrace.sql.table_names import stored_tables
-
-
-def by_key(spec: Spec) -> dict[str, str]:
-    """Each query, under its key in the spec."""
-    sections = {"reports": spec.report_queries, "checks.sql": spec.checks.sql, "views": spec.views}
-    return {f"{section}.{name}": query for section, queries in sections.items() for name, query in queries.items()}
+from headrace.sql.table_references import stored_tables
 
 
 def tables_read(query: str) -> set[str]:
@@ -27,11 +21,7 @@ def _bare_tables(tree: exp.Expr) -> set[str]:
 
 
 def refuse_malformed(spec: Spec) -> None:
-    for key, query in by_key(spec).items():
-        try:
-            sql.subquery(query)
-        except QueryError as error:
-            raise QueryError(f"{key}: {error}") from error
+    sql.check_queries(spec)
     for place, (name, query) in enumerate(spec.views.items()):
         tree = sql.parse(query)
         if tree.find(exp.Parameter):

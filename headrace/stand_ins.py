@@ -9,7 +9,7 @@ from headrace import queries, sql
 from headrace.decode.decoder import ADDED_FIELDS
 from headrace.schema import quoted
 from headrace.spec import Spec
-from headrace.sql import table_names
+from headrace.sql import table_references
 from headrace.tables import REJECTED_SCHEMA, Tables, listed
 
 
@@ -51,9 +51,9 @@ def _reading(tables: Tables, query: str, stand_ins: Mapping[str, str]) -> str:
         # It gets a name that the user's own WITH cannot hide.
         return _private(table.name) + ("" if table.alias else f" AS {quoted(table.name)}")
 
-    query = table_names.renamed(query, table_names.in_datasets(query, tables.datasets), new_name)
+    query = table_references.renamed(query, table_references.in_datasets(query, tables.datasets), new_name)
     candidates = {name: text for table, text in by_name.items() for name in (table, _private(table))}
-    used = sql.bare_names(query)
+    used = sql.table_names(query)
     named = [f"{quoted(name)} AS ({text})" for name, text in candidates.items() if name in used]
     return f"(WITH {', '.join(named)} SELECT * FROM {sql.subquery(query)})" if named else sql.subquery(query)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from headrace import sql
 from headrace.errors import QueryError, UsageError
-from headrace.sql import table_names
+from headrace.sql import table_references
 from headrace.tables import Tables
 
 
@@ -44,6 +44,6 @@ def _definition(tables: Tables, name: str) -> str:
     if name not in tables.spec.views:
         return tables.latest_changes(f"({tables.current([*tables.visible, '_message_id', '_publish_time'])})")
     query = sql.subquery(tables.spec.views[name])[1:-1].strip()
-    read = table_names.stored_tables(sql.parse(query))
-    own = [table for table in read if table_names.dataset_of(table) in {"", *tables.datasets}]
-    return table_names.renamed(query, own, lambda table: tables.warehouse.ref(table.name))
+    read = table_references.stored_tables(sql.parse(query))
+    own = [table for table in read if table_references.dataset_of(table) in {"", *tables.datasets}]
+    return table_references.renamed(query, own, lambda table: tables.warehouse.ref(table.name))

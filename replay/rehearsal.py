@@ -6,7 +6,7 @@ from datetime import date
 
 import pyarrow as pa
 
-from headrace import binding, migration, queries, sql, views
+from headrace import binding, migration, sql, views
 from headrace.decode import Decoded
 from headrace.errors import QueryError
 from headrace.replay.rebuild import checks
@@ -14,7 +14,7 @@ from headrace.replay.rebuild.candidate import as_stored
 from headrace.replay.runs import Finding
 from headrace.replay.stage.steps import turned_away
 from headrace.spec import Spec
-from headrace.sql.table_names import dataset_of, stored_tables
+from headrace.sql.table_references import dataset_of, stored_tables
 from headrace.tables import Tables, listed
 
 
@@ -25,7 +25,7 @@ def runnable(
 
     `unknown_columns` come from lookups that are tables. `untranslatable` are keys of queries that have a note already.
     """
-    spec, texts = tables.spec, queries.by_key(tables.spec)
+    spec, texts = tables.spec, tables.spec.queries
     known = [tables.view, *(table.name for table in tables.definitions()), *spec.reports, *spec.view_names]
     skipped = dict.fromkeys(untranslatable, "")
 

@@ -404,6 +404,12 @@ class Spec(Section):
         return {name: each if isinstance(each, str) else each.sql for name, each in self.reports.items()}
 
     @property
+    def queries(self) -> dict[str, str]:
+        """The SQL of each report, check and view, under its key in the spec."""
+        sections = {"reports": self.report_queries, "checks.sql": self.checks.sql, "views": self.views}
+        return {f"{section}.{name}": sql for section, queries in sections.items() for name, sql in queries.items()}
+
+    @property
     def lookbacks(self) -> dict[str, int]:
         """How many earlier days each report says that it reads, for those that do."""
         return {name: int(str(each.lookback)[:-1]) for name, each in self.reports.items() if isinstance(each, Report)}

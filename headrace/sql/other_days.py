@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from sqlglot import exp
 
 from headrace import sql
-from headrace.sql.table_names import stored_tables
+from headrace.sql.table_references import stored_tables
 
 _DAYS = {"DAY": 1, "WEEK": 7}
 

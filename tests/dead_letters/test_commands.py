@@ -10,6 +10,8 @@ from headrace.errors import HeadraceError
 from headrace.pubsub import PubSub
 
 on_both_brokers = pytest.mark.parametrize("office", ["local", "pstest"], indirect=True)
+SENT = "2024-03-01T12:00:00.123456Z"
+LISTED = {"message_id": "0", "reason": "bad", "data": "{", "publish_time": SENT}
 
 
 def redriven(office):
@@ -26,6 +28,7 @@ def test_listing_consumes_nothing_and_shows_each_message_once_with_its_latest_re
         {"message_id": "1", "reason": "second", "data": "é"},
         {"message_id": "2", "reason": "first", "data": "\ufffd", "data_base64": "/w=="},
     ]
+    expected = [each | {"attributes": {}, "publish_time": SENT} for each in expected]
     assert office.json("list") == office.json("list") == expected
 
 
@@ -86,7 +89,7 @@ def test_a_message_comes_back_with_exactly_its_attributes_however_often_it_is_re
     office.archive(original)
     for _ in range(2):
         office.reject(again, "bad")
-        assert office.json("list") == [{"message_id": "0", "reason": "bad", "data": "{"}]
+        assert office.json("list") == [LISTED | {"attributes": attributes or {}}]
         assert office.json("redrive") == {"redriven": 1, "left": 0}
         again = redriven(office)
         assert again == original
@@ -103,7 +106,7 @@ def test_a_letter_of_version_1_is_listed_and_redriven(office):
         "headrace_redrive": "an earlier one",
     }
     clients.pubsub(office.target).publish(office.target.dead_letter_topic, office.messages([b"{"], own | ours))
-    assert office.json("list") == [{"message_id": "0", "reason": "bad", "data": "{"}]
+    assert office.json("list") == [LISTED | {"attributes": own}]
     office.run("redrive")
     assert redriven(office) == office.messages([b"{"], own)
 

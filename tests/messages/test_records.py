@@ -48,7 +48,8 @@ def test_a_batch_across_midnight_counts_each_record_once_and_has_one_dead_letter
     sent = batch(sale("a", FIRST), sale("b", SECOND, -1), sale("a", FIRST, 2), sale("c", SECOND), sale("d", FIRST, -2))
     p = started(project, sent)
     assert vars(p.pipeline.consume(until_idle=True)) == {
-        **{"received": 5, "written": 2, "duplicates": 1, "rejected": 2, "filtered": 0, "retries": 0}
+        **{"received": 5, "written": 2, "duplicates": 1, "rejected": 2, "filtered": 0, "retries": 0},
+        "erased": None,
     }
     assert [(each.reason, each.data) for each in p.pipeline.dead_letters()] == [("is positive (record 2 of 5)", sent)]
     streamed = p.query("SELECT * FROM sales ORDER BY id")

@@ -166,8 +166,9 @@ class Log:
             segment = _Segment(self._path(start), start)
             spans = [(first, end) for first, end in segment.spans() if first < end]
             if (kept := [part for span in spans for part in awaited(span)]) != spans:
-                # The last block is empty too. It carries the position that the segment had reached.
-                blocks = [segment.block(*span) for span in [(start, start), *kept, (segment.end, segment.end)]]
+                if not kept or kept[-1][1] < segment.end:
+                    kept.append((segment.end, segment.end))  # An empty block carries the position that was reached.
+                blocks = [segment.block(*span) for span in [(start, start), *kept]]
                 Journal.create(segment.journal.path, *blocks).close()
             segment.journal.close()
 
