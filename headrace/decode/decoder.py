@@ -174,7 +174,7 @@ class Decoder:
             log.warning("The message %s is rejected: %s.", message["message_id"][0], reason)
         rejected, placed = np.ones(1, bool), self._place_records(message, day)
         nothing, values = self.schema.empty_table(), self.values_schema.empty_table().take(pa.nulls(1, pa.int64()))
-        return Decoded(nothing, values, pa.array([reason]), rejected, ~rejected, placed.days, placed.dated)
+        return Decoded(nothing, pa.array([reason]), rejected, ~rejected, placed.days, placed.dated, values=values)
 
     def _decode(self, messages: pa.Table, day: date | None) -> Decoded:
         verdicts, budget = Verdicts(len(messages)), Budget()
@@ -199,7 +199,7 @@ class Decoder:
         accepted = verdicts.codes == 0
         reasons = pa.array(verdicts.reasons, pa.string()).take(verdicts.codes)
         rows = table if accepted.all() else table.filter(accepted)
-        return Decoded(rows, values, reasons, ~accepted & ~filtered, filtered, days, dated)
+        return Decoded(rows, reasons, ~accepted & ~filtered, filtered, days, dated, values=values)
 
     def _keys(self, records: pa.Table, objects: list[bytes], columns: dict[str, pa.Array]) -> pa.Array:
         if self._spec.key:

@@ -25,8 +25,6 @@ class Decoded:
     """`rows` holds the accepted records, in order. The rest have one entry for every record."""
 
     rows: pa.Table
-    #: What could be read of each record, whether it is accepted or not, with null for the rest.
-    values: pa.Table
     reasons: pa.Array
     rejected: np.ndarray
     filtered: np.ndarray
@@ -35,6 +33,8 @@ class Decoded:
     dated: np.ndarray
     parents: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     settled: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    #: What could be read of each record, whether it is accepted or not, with null for the rest.
+    values: pa.Table = field(default_factory=lambda: pa.table({}))
     #: The `message_id` and `publish_time` of each record, and a `preview` of each rejected one.
     records: pa.Table = field(default_factory=lambda: pa.table({}))
 

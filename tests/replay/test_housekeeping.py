@@ -48,9 +48,10 @@ def test_a_merge_that_is_killed_loses_nothing_and_doubles_nothing(project, monke
     before = contents(p)
     killed(p, STORE, "delete", 3, "after", "tidy")
     p.call("tidy")
-    assert len(archive_objects(p)) == 2
-    # The days are merged side by side, so the kill may have left either or both with their messages twice.
-    assert {run[1:] for run in summary(p.call("replay", "--pending"))} == {("published", 8, 8, 0, 0, 0)}
+    assert max(Counter(path.parent for path in archive_objects(p)).values()) <= epoch.SMALL_OBJECTS
+    # Objects are deleted side by side, so the kill may have left any number of messages in the archive twice.
+    rebuilt = summary(p.call("replay", "--date", "2024-03-01", "--to", "2024-03-02"))
+    assert [run[1:] for run in rebuilt] == [("published", 8, 8, 0, 0, 0)] * 2
     assert p.call("replay", "--pending").value == []
     assert contents(p) == before
 

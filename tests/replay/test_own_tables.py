@@ -1,5 +1,7 @@
 """Headrace touches only its own tables, checks see the candidate under any name, and one day stops no other."""
 
+from datetime import timedelta
+
 import pytest
 
 from headrace import Pipeline, clients, timed_names
@@ -40,7 +42,7 @@ def test_tidy_leaves_tables_that_only_look_like_its_own(project, monkeypatch):
     alike = {"x__e1", "sales_daily__e1", "sales__scratch_1", f"resales__scratch_{timed_names.timed_name()}_rows"}
     for name in alike:
         p.query(f"CREATE TABLE {name} AS SELECT 1 AS n")
-    monkeypatch.setattr(timed_names, "abandoned", lambda _: True)
+    monkeypatch.setattr(timed_names, "ABANDONED_AFTER", timedelta(days=-1))
     assert p.call("tidy").value["tables_dropped"] == 0
     assert alike <= set(clients.warehouse(p.target).tables())
 
