@@ -14,6 +14,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.compute as pc
 
 from headrace import display, limits
 from headrace.archive import filings
@@ -42,7 +43,8 @@ class Traced:
     reason: str
     #: `stream`, or the file that it was loaded from.
     source: str
-    #: The JSON that the columns read, where the spec opens or transforms messages and that gave one.
+    #: The record's JSON, if the spec opens messages and this one could be opened. It is what the columns read, or
+    #: what the transform was given if that failed or filtered it.
     record: str | None
 
 
@@ -136,7 +138,7 @@ def _described(job: Job, part: _Part, places: np.ndarray) -> Iterator[dict[str, 
     opened: dict[tuple[str, datetime], str] = {}
     for records in job.decoder.records(part.messages.take(np.unique(decoded.parents[places]))):
         if job.spec.opens_messages:
-            records = records.filter(records["verdict"].is_null())
+            records = records.filter(pc.or_(records["verdict"].is_null(), pc.not_equal(records["data"], b"{}")))
             texts = (text.decode(errors="replace") for text in records["data"].to_pylist())
             identities = zip(records["message_id"].to_pylist(), records["publish_time"].to_pylist(), strict=True)
             opened |= dict(zip(identities, texts, strict=True))

@@ -82,7 +82,7 @@ class Loader:
                 f"{load.path}: {load.undated:,} rows have no readable time, and are filed as rejected under "
                 f"{load.undated_day} ({reasons})."
             )
-            if load.days or self.day:
+            if load.days or self.day or load.erased.keys() - {load.undated_day}:
                 log.warning("%s", message)
             else:
                 self.problems.append(f"{message} Mend the spec's time column, then run: headrace replay --pending")

@@ -24,6 +24,16 @@ def test_each_copy_is_shown_with_why_it_won_or_lost(shop, caplog):
     assert "--where fails on" in caplog.text
 
 
+def test_a_record_that_the_transform_fails_on_is_shown_as_it_was_given(local_shop):
+    made = local_shop(COLUMNS + "message: {compression: gzip, split: true}")
+    made.project.write("steps.py", "def check(event):\n    return event | {'n': 1 // event['n']}\n")
+    made.project.write_spec((made.project.folder / "pipeline.yaml").read_text() + "\ntransform: steps.py:check")
+    made.project.publish([gzip.compress(json.dumps([event("a", 1, 0)]).encode())])
+    made.pipeline.consume(until_idle=True)
+    [copy] = made.pipeline.trace("2024-01-01", "TRUE")
+    assert (copy.outcome, json.loads(copy.record)) == ("rejected", event("a", 1, 0))
+
+
 def test_a_batch_is_traced_by_its_records_and_a_broken_one_by_its_bytes(local_shop):
     made = local_shop(COLUMNS + "message: {compression: gzip, split: true}")
     batch = gzip.compress(json.dumps([event("a", 1), event("a", 2), event("a", 2, 7)]).encode())

@@ -119,6 +119,12 @@ def test_it_publishes_nothing_that_was_pending_or_held(site):
     assert p.pipeline.audit("2024-03-01").adds_up
 
 
+def test_a_file_whose_only_timed_rows_are_erased_is_not_blamed_on_the_spec(site):
+    p = site(SPEC)
+    p.pipeline.erase(ANN)
+    assert p.pipeline.load(p.write("in.jsonl", [visit("a", ANN), visit("b", BOB) | {"at": "soon"}])) == []
+
+
 def test_later_events_of_the_same_person_are_kept(site):
     p = site(SPEC)
     tomorrow = {"at": (datetime.now(UTC) + timedelta(days=1)).isoformat()}

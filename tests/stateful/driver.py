@@ -16,8 +16,9 @@ import pyarrow as pa
 
 from headrace import Pipeline, clients
 from headrace.errors import UsageError
-from headrace.replay import tidy
+from headrace.replay import refiling, tidy
 from headrace.replay.retention import expiry
+from headrace.startup import prepare
 from tests.stateful import comparing, shapes, transforms
 from tests.stateful.comparing import between, same
 from tests.stateful.events import Events, parsed, serials_in
@@ -132,7 +133,8 @@ class Driver:
             dates, asked, erased = self.model.load(file, encoding, replace, present)
         except Refused:
             self.note("loads refused for a sealed day")
-            self.pipeline.up()
+            # A load first applies the spec and refiles what waits, as a replay does.
+            refiling.refile_waiting(prepare(self.pipeline.spec, self.pipeline.target))
             self.refused(command, "which is sealed", attempted=True)
             return
         results = command()

@@ -266,6 +266,7 @@ class Model:
 
         Raises Refused if it would replace rows of a sealed day.
         """
+        self.refile()
         spec, known = self.spec, (file, encoding) in self.loads
         readings = {each[0].load for (other, way), each in self.loads.items() if other == file and way != encoding}
         sealed = {date for date, day in self.days.items() if day.sealed}
@@ -287,7 +288,6 @@ class Model:
         if dates & sealed and (corrected or (replace and not file.day)):
             raise Refused
         self.loads[file, encoding] = rows
-        self.refile()
         replaced = {
             date
             for date, day in self.days.items()
