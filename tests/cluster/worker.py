@@ -8,7 +8,6 @@ from apache_beam.runners.worker.sdk_worker import SHORT_ID_CACHE, SdkHarness
 
 from headrace.consumer.dataflow.graph import STATE_CACHE_MB
 
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--id")
