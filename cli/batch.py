@@ -61,7 +61,7 @@ def replay(
         bool, typer.Option("--pending", help="Each day whose archive, spec or lookups changed.")
     ] = False,
     max_days: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="With --pending: rebuild no more than N days.")
+        int | None, typer.Option(metavar="N", min=1, help="With --pending: rebuild the rows of N days at most.")
     ] = None,
     every: Annotated[bool, typer.Option("--all", help="Every day; applies a changed key, time or type.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")] = False,

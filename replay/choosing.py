@@ -38,7 +38,7 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | Non
         return
     refiling.refile_waiting(job)
     standing = None if isinstance(which, list) else Standing.read(job)
-    days = _days(which, standing, max_days)
+    days = _days(job, which, standing, max_days)
     settled = standing.settled if standing and which == "pending" else set()
     touched = set(days)
     for run in replace(rebuild, job=job).publish(
@@ -65,7 +65,7 @@ def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | No
         return
     with refiling.previewed(job) as preview:
         standing = None if isinstance(which, list) else Standing.read(job)
-        days = _days(which, standing, max_days)
+        days = _days(job, which, standing, max_days)
         if standing and not max_days:
             days = sorted({*days, *preview.added, *standing.pending})
         yield from rebuild.show(days, preview, follow=not isinstance(which, list))
@@ -88,14 +88,16 @@ def withdraw_replacements(job: Job, catalog: Catalog, which: Which) -> None:
         )
 
 
-def _days(which: Which, standing: Standing | None, max_days: int | None) -> list[date]:
+def _days(job: Job, which: Which, standing: Standing | None, max_days: int | None) -> list[date]:
     """The days to rebuild. Days that are named need no standing."""
     if isinstance(which, list):
         return which
     assert standing is not None
     if which == "all":
         return sorted((standing.archived.keys() | standing.published.keys()) - standing.past)
-    days = standing.to_rebuild(max_days)
+    # A day that is not over stays pending while its volume is low, and would take a place each time.
+    unfinished_from = runs.today(job.spec) if job.spec.checks.volume_band is not None else date.max
+    days = standing.to_rebuild(max_days, unfinished_from)
     if left := len(standing.to_rebuild()) - len(days):
-        log.info("--max-days leaves %s more days pending.", f"{left:,}")
+        log.info("Pending or held days that --max-days leaves for later: %s.", f"{left:,}")
     return days

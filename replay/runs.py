@@ -188,6 +188,10 @@ def erasures_begun(tables: Tables) -> int:
     return found["n"][0].as_py() or 0
 
 
+def today(spec: Spec) -> date:
+    return datetime.now(zones.zone(spec.timezone)).date()
+
+
 def first_day_kept(spec: Spec) -> date:
     """Every earlier day is past `retention.tables`."""
     age = spec.retention.tables
@@ -254,17 +258,20 @@ class Standing:
         """The published days whose rows need no rebuild."""
         return self.published.keys() - self.stale - self.held.keys() - self.past
 
-    def to_rebuild(self, most: int | None = None) -> list[date]:
+    def to_rebuild(self, most: int | None = None, unfinished_from: date = date.max) -> list[date]:
         """The stale days, and the held ones that have messages, in order.
 
-        With a limit, days whose archive has changed since their last run are chosen first, and then the newest. A day
-        that would only be held again comes last, so that it cannot keep the others waiting.
+        With a limit, days whose archive has changed since their last run are chosen first, and then the newest. No day
+        that may fail to publish can keep the others waiting: held days come later, and take turns, and the days from
+        `unfinished_from` come last.
         """
 
-        def urgency(day: date) -> tuple[bool, bool, date]:
-            last = self.held.get(day) or self.published.get(day)
+        def urgency(day: date) -> tuple[bool, bool, bool, float]:
+            hold = self.held.get(day)
+            last = hold or self.published.get(day)
             changed = not last or last.archive_fingerprint != self.archived.get(day, Sources()).fingerprint
-            return changed, day not in self.held, day
+            turn = -(hold.finished_at or hold.started_at).timestamp() if hold else day.toordinal()
+            return day < unfinished_from, changed, not hold, turn
 
         days = self.stale | (self.held.keys() & (self.archived.keys() | self.sealed))
         return sorted(sorted(days, key=urgency, reverse=True)[:most])

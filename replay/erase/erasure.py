@@ -71,7 +71,8 @@ def erase(job: Job, values: list[str], dry_run: bool, on_progress: OnProgress) -
     Rebuild(job, on_progress=on_progress).settle_after_erasure(sorted(standing.stale.intersection(amended)))
     if job.superseded():
         raise superseded()
-    erasures.finish(store, erasure_id, {"began_at": erasure.at, "finished_at": datetime.now(UTC), **asdict(result)})
+    counts = {name: value for name, value in asdict(result).items() if name != "receipt"}
+    erasures.finish(store, erasure_id, {"began_at": erasure.at, "finished_at": datetime.now(UTC), **counts})
     return replace(result, receipt=store.uri(layout.receipt(erasure_id)))
 
 

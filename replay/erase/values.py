@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -69,9 +70,12 @@ def _from_file(spec: Spec, subject: str, path: str) -> Iterator[tuple[str, str]]
         raise UsageError(
             f"{path} is not a list of values. Save it as UTF-8 text of up to 100 MB, with one on each line."
         )
-    lines = io.StringIO(text, newline="").readlines()
+    # Files that were joined have a byte-order mark where each began.
+    lines = [line.removeprefix("\ufeff") for line in io.StringIO(text, newline="")]
     mark, first, header = _header(lines, names)
-    column = next((place for place, cell in enumerate(header) if cell.casefold() in names), 0)
+    column, *others = [place for place, cell in enumerate(header) if cell.casefold() in names] or [0]
+    if others:
+        raise UsageError(f"The header of {path} names {subject} twice. Keep one such column. Nothing was erased.")
     for line, cells in _rows(lines, first, mark, path):
         value = "".join(cells[column:][:1])
         if any(cells[len(header) or 1 :]) or (len(header) < 2 and not _is_one_value(lines[line - 1])):
@@ -86,6 +90,11 @@ def _from_file(spec: Spec, subject: str, path: str) -> Iterator[tuple[str, str]]
             raise UsageError(
                 f"The value on line {line} of {path} has an exponent, so a spreadsheet may have cut its last digits. "
                 "Export that column as text. Nothing was erased."
+            )
+        if value and _is_wrapped(value):
+            raise UsageError(
+                f"The value on line {line} of {path} has single quotes or an invisible character around it, and would "
+                "match no one. Remove those, or if they belong to it, give it as an argument. Nothing was erased."
             )
         if any(cells):
             yield f"The value on line {line} of {path}", value
@@ -117,6 +126,12 @@ def _rows(lines: list[str], skipped: int, mark: str, path: str) -> Iterator[tupl
 def _trimmed(line: str) -> str:
     """A strict reader would refuse the spaces after a line's last quote."""
     return line.rstrip(" \r\n") + "\n"
+
+
+def _is_wrapped(value: str) -> bool:
+    return value[0] == value[-1] == "'" or any(
+        unicodedata.category(end) in ("Cc", "Cf") for end in value[0] + value[-1]
+    )
 
 
 def _is_one_value(line: str) -> bool:

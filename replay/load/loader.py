@@ -131,5 +131,5 @@ class Loader:
     def _warn_if_replaced(self, load: Load) -> None:
         archive = self.rebuild.job.archive
         for day in sorted(load.days if load.reading.known else load.days & load.replaced_on):
-            if load.load_id not in archive.sources(day).loads:
+            if day not in self._sealed and load.load_id not in archive.sources(day).loads:
                 log.warning("%s does not count on %s. To bring it back, load it with --replace.", load.path, day)

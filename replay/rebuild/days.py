@@ -29,7 +29,6 @@ from headrace.replay.retention import expiry
 from headrace.replay.runs import Run
 from headrace.replay.stage.runner import Runner
 from headrace.replay.stage.steps import Staged
-from headrace.spec import zones
 from headrace.timed_names import timed_name
 
 ATTEMPTS = 20
@@ -142,7 +141,7 @@ class Rebuild:
                 yield run
         elif behind:
             mend = self.job.target.command("replay --pending")
-            log.info("The reports of %s later days look back on a change. To redo them: %s", f"{len(behind):,}", mend)
+            log.info("Later days whose reports look back on a change: %s. To redo them: %s", f"{len(behind):,}", mend)
 
     def _group(self, days: Sequence[date], course: _Course, erasures: int, attempt: int = 1) -> Iterator[Run]:
         """Stage the first of these days together, as many as make one job, and end each in turn."""
@@ -293,8 +292,7 @@ class Rebuild:
                 run.checks.append(failure(error))
 
     def _is_unfinished(self, run: Run) -> bool:
-        today = datetime.now(zones.zone(self.job.spec.timezone)).date()
-        return run.day >= today and [check.name for check in run.failed] == ["volume_band"]
+        return run.day >= runs.today(self.job.spec) and [check.name for check in run.failed] == ["volume_band"]
 
 
 def superseded() -> HeadraceError:

@@ -310,6 +310,7 @@ def test_only_a_whole_word_of_six_bytes_or_more_counts_as_a_mention(site):
         f"{ANN}\n\n{CY}",
         f'\ufeffWho\r\n {ANN} \r\n"{CY}"\r\n',
         f"Requests of March\nticket;WHO\n1;{ANN}\n;\n2;{CY}\n",
+        f"\ufeff{ANN}\r\n\ufeff{CY}\r\n",
         f"ticket\twho\n1\t{ANN}\n2\t{CY}\n",
         f'"note", "who"\n"two\nlines", "{ANN}" \n"a, b", {CY},\n',
     ],
@@ -330,8 +331,11 @@ def test_a_file_of_values_may_be_a_list_or_a_table(project, text):
         (f"who\n{ANN};{CY}\n", "Line 2 .* more values than its header"),
         (f"name,who\nSmith, Ann,{ANN}\n", "Line 2 .* more values than its header"),
         ("who\n42\n1.23457E+11\n", "line 3 .* exponent"),
+        (f"{ANN}\n\u200b{CY}\n", "line 2 .* invisible"),
+        (f"'{ANN}'\n", "line 1 .* single quotes"),
+        (f"who,WHO\n{ANN},{CY}\n", "names who twice"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_file_that_would_miss_someone_or_name_someone_else_is_refused(project, text, words):
     p = project(SPEC, up=False)

@@ -74,6 +74,23 @@ def test_a_limit_takes_changed_archives_then_changed_plans_then_holds_and_the_ne
     assert ids(p, "sales_daily") == ["s1", "s2", "s20", "s3", "s4", "s5"]
 
 
+def test_held_days_take_turns_and_today_takes_no_other_days_place(shop):
+    spec = SPEC + "checks: {volume_band: 0.5}\n"
+    p = shop(spec + "where: amount = 1\n")
+    archive(p, [each for day in range(1, 6) for each in sales(day, 1) + sales(day, 2, start=1, amount=2)])
+    replayed(p)
+    p.write_spec(spec)  # Every day triples, so each is held until the one before it has published.
+    nights = [replayed(p, max_days=2) for _ in range(7)]
+    assert nights[0] == [(4, "held"), (5, "held")] and nights[-1] == []
+    assert len(ids(p, "sales_daily")) == 15
+
+    today = datetime.now(UTC)
+    archive(p, sales(1, 9, sold_at=(today - timedelta(days=1)).isoformat()), first_id=100)
+    replayed(p)
+    archive(p, sales(1, 1, sold_at=today.isoformat()) + sales(5, 1, start=9), first_id=200)
+    assert replayed(p, max_days=1) == [(5, "published")]
+
+
 @pytest.mark.parametrize("options", [{"pending": True, "max_days": 0}, {"all": True, "max_days": 1}])
 def test_a_limit_that_means_nothing_is_refused(project, options):
     with pytest.raises(UsageError, match="--max-days"):

@@ -98,6 +98,8 @@ class Day:
     ranked_by: set = field(default_factory=set)
     published: Run | None = None
     held: Run | None = None
+    #: It orders the holds of all days.
+    held_at: int = 0
     #: Whether the archive was written to since the day published, even if only with copies.
     touched: bool = False
     #: While a replacement waits: what was set aside before it, and the loads that it brought in.
@@ -436,7 +438,7 @@ class Model:
     def end(self, date, run, held):
         day = self.days[date]
         if held:
-            day.held = run
+            day.held, day.held_at = run, next(_numbers)
             return
         for message in day.missing:
             day.streamed.pop(message, None)
@@ -463,7 +465,7 @@ class Model:
         stale = set(filter(self.is_stale, self.dates()))
         return stale, stale | {date for date in self.dates() if self.days[date].touched}
 
-    def most_urgent(self, limit):
+    def most_urgent(self, limit, today):
         """Each set of days that `--max-days` may choose. Copies alone may or may not count as a changed archive."""
         stale, touched = self.pending()
         urgencies = []
@@ -477,7 +479,9 @@ class Model:
             )
             changed = not last or not (day.stuck or judged)
             ways = [True] if changed else [True, False] if day.touched or day.lost else [False]
-            urgencies.append([(way, not day.held, date) if way or day.held or date in stale else () for way in ways])
+            is_over = date < today or self.spec.check != "volume_band"
+            rest = not day.held, -day.held_at if day.held else 0, date
+            urgencies.append([(is_over, way, *rest) if way or day.held or date in stale else () for way in ways])
         return [{each[-1] for each in sorted(way, reverse=True)[:limit] if each} for way in product(*urgencies)]
 
     def in_new_epoch(self):
@@ -518,7 +522,7 @@ class Model:
 
 
 def _unordered(rows):
-    return Counter(tuple(row.items()) for row in rows)
+    return Counter(frozenset(item for item in row.items() if item[1] is not None) for row in rows)
 
 
 def _numbered(records, arrival, **origin):
