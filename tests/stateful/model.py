@@ -335,12 +335,16 @@ class Model:
             if remains is sent or rejections:
                 self.letters[remains] = verdict if remains is sent else rejections[0]
         archived = {each for day in self.days.values() for each in day.filed | day.unexpired if each.is_of(users)}
+        # A batch is archived whole under each of its days, so a record that expired on one may be found on another.
+        parents = {each.parent for day in self.days.values() for each in day.filed | day.unexpired}
+        archived_too = {each for each in self.records if each.parent in parents and each.is_of(users)}
         losing = set()
         for date, day in self.days.items():
             judged = day.published.verdicts if day.published else {}
             # Of an expired message, nothing is left to erase but a row with the subject in its column.
             rows = day.published.contenders if day.sealed else {}
             gone = archived | {message for message, verdict in rows.items() if verdict.row["user"] in users}
+            gone |= archived_too if day.sealed else set()
             day.touched |= bool((day.filed | day.left) & gone)
             day.left |= day.filed & gone
             day.filed, day.unexpired = day.filed - gone, day.unexpired - gone
