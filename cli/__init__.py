@@ -21,8 +21,6 @@ from headrace.errors import HeadraceError
 
 log = logging.getLogger(__name__)
 
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
-
 _COMMANDS: tuple[Callable[..., None], ...] = (
     services.demo,
     spec.init,
@@ -80,9 +78,11 @@ def run(arguments: list[str]) -> None:
 
 
 def _as_process(arguments: list[str]) -> None:
-    """Most of a short command's time goes in importing libraries and in freeing them, so both are made cheaper."""
+    """Most of a short command's time goes in importing libraries and in freeing them, so both are made cheaper.
+
+    The collector's thresholds stay as they are. Raising them doubles the consumer's memory on large messages.
+    """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start threads that spin, and that nothing uses.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     run(arguments)
 
