@@ -12,6 +12,8 @@ from headrace.errors import QueryError
 from headrace.sql.functions.table import AGGREGATES, ENTRY_POINTS, MARK, run
 
 _OTHER_AGGREGATES = {name for kind in exp.ALL_FUNCTIONS if issubclass(kind, exp.AggFunc) for name in kind.sql_names()}
+#: DuckDB 2.0.1 counts deleted rows when it skips row groups for ORDER BY with a LIMIT, and then returns too few.
+WRONG_OPTIMIZERS = "row_group_pruner"
 _idle: list[duckdb.DuckDBPyConnection] = []
 
 
@@ -19,6 +21,7 @@ def connect(path: str = ":memory:", folders: Sequence[str] = (), **settings: str
     """A connection in UTC that downloads nothing and reads no files outside `folders`."""
     connection = duckdb.connect(path, config={"autoinstall_known_extensions": False, **settings})
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL python_enable_replacements = false")
+    connection.execute(f"SET disabled_optimizers = '{WRONG_OPTIMIZERS}'")
     connection.execute("SET allowed_directories = ?", [list(folders)])
     connection.execute("SET enable_external_access = false")
     for kind, name in ENTRY_POINTS.items():

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 import duckdb
 
 from headrace.errors import OutOfMemory, ServiceError
+from headrace.sql.duck import WRONG_OPTIMIZERS
 
 T = TypeVar("T")
 
@@ -47,7 +48,8 @@ class Memory:
         with self._raising:
             try:
                 # Each thread holds rows of its own, and this optimisation keeps further copies of them.
-                self._execute("SET threads = 1; SET disabled_optimizers = 'top_n_window_elimination'")
+                disabled = f"{WRONG_OPTIMIZERS},top_n_window_elimination"
+                self._execute(f"SET threads = 1; SET disabled_optimizers = '{disabled}'")
                 for megabytes in self._higher:
                     self._execute(f"SET memory_limit = '{megabytes}MB'")
                     with suppress(MemoryError):
@@ -83,7 +85,7 @@ class Memory:
         return size
 
     def _use_usual_limit(self) -> None:
-        self._execute("RESET threads; RESET disabled_optimizers")
+        self._execute(f"RESET threads; SET disabled_optimizers = '{WRONG_OPTIMIZERS}'")
         # This fails if another statement now holds more. The limit then stays up until the next large statement ends.
         with suppress(duckdb.OutOfMemoryException):
             self._execute(f"SET memory_limit = '{USUAL_MEGABYTES}MB'")

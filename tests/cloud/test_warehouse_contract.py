@@ -224,6 +224,13 @@ def test_a_transaction_that_fails_changes_nothing(warehouse, days):
     assert days() == ["first"]
 
 
+def test_the_first_row_in_order_is_found_after_a_large_day_is_replaced(warehouse):
+    warehouse.save("numbers", "SELECT n FROM UNNEST(GENERATE_ARRAY(10, 130000)) AS n")
+    warehouse.query("DELETE FROM numbers WHERE TRUE")
+    warehouse.query("INSERT INTO numbers (n) VALUES (300), (200)")
+    assert warehouse.query("SELECT n FROM numbers ORDER BY n LIMIT 1").to_pylist() == [{"n": 200}]
+
+
 def test_one_of_two_racing_transactions_commits(warehouse, days):
     with ThreadPoolExecutor(2) as pool:
         attempts = {run: pool.submit(swap, warehouse, run) for run in ("left", "right")}
