@@ -84,6 +84,6 @@ def _slowed() -> Iterator[list[str]]:
     with ExitStack() as stack:
         # Another process would not be slowed, so this one does all the work.
         stack.enter_context(mock.patch.object(workers, "MOST_PROCESSES", 1))
-        for method in ("create", "open", "read", "objects", "delete"):
+        for method in ("create", "open", "read", "exists", "objects", "delete"):
             stack.enter_context(mock.patch.object(FolderStore, method, slow(method)))
         yield requests

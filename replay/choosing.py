@@ -8,10 +8,11 @@ from typing import Literal
 
 from headrace import migration, startup
 from headrace.archive.catalog import Catalog
+from headrace.archive.sources import Listing
 from headrace.errors import UsageError
 from headrace.job import Job
 from headrace.migration import NeedsRebuild
-from headrace.replay import refiling, runs, tidy
+from headrace.replay import changed_days, refiling, runs, tidy
 from headrace.replay.merging import merge_small_objects
 from headrace.replay.new_epoch import switch
 from headrace.replay.rebuild import losses
@@ -37,7 +38,7 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | Non
         yield from switch.rebuild_all(rebuild)
         return
     refiling.refile_waiting(job)
-    standing = None if isinstance(which, list) else Standing.read(job)
+    standing = _standing(job, which, max_days, may_write=True)
     days = _days(job, which, standing, max_days)
     settled = standing.settled if standing and which == "pending" else set()
     touched = set(days)
@@ -47,11 +48,10 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | Non
         touched.add(run.day)
         yield run
     # Small objects are merged only now, so that no day waits for it. Only the days that were rebuilt are listed again.
-    relisted = {day: job.archive.sources(day) for day in sorted(touched)}
     if standing and which == "pending":
-        tidy.tidy(job, {day: each for day, each in (standing.archived | relisted).items() if each.every_object})
+        tidy.tidy(job, job.archive.relisted(standing.listing, touched))
     else:
-        merge_small_objects(job, relisted.values())
+        merge_small_objects(job, job.archive.relisted(Listing.of_no_days(), touched).days.values())
 
 
 def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | None = None) -> Iterator[Run]:
@@ -64,7 +64,7 @@ def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | No
         yield from switch.preview_all(rebuild, catalog)
         return
     with refiling.previewed(job) as preview:
-        standing = None if isinstance(which, list) else Standing.read(job)
+        standing = _standing(job, which, max_days, may_write=False)
         days = _days(job, which, standing, max_days)
         if standing and not max_days:
             days = sorted({*days, *preview.added, *standing.pending})
@@ -88,8 +88,14 @@ def withdraw_replacements(job: Job, catalog: Catalog, which: Which) -> None:
         )
 
 
+def _standing(job: Job, which: Which, max_days: int | None, may_write: bool) -> Standing | None:
+    """Days that are named need no standing. A run that is limited in its days is limited in its search for them too."""
+    if isinstance(which, list):
+        return None
+    return changed_days.look(job, may_begin=may_write) if max_days else Standing.read(job)
+
+
 def _days(job: Job, which: Which, standing: Standing | None, max_days: int | None) -> list[date]:
-    """The days to rebuild. Days that are named need no standing."""
     if isinstance(which, list):
         return which
     assert standing is not None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
 
-from headrace.archive.sources import Sources
+from headrace.archive.sources import Listing, Sources
 from headrace.identity import short_hash
 from headrace.job import Job
 from headrace.spec import Spec, zones
@@ -213,7 +213,16 @@ def altered(tables: Tables) -> dict[date, int]:
 
 def is_current(run: Run | None, sources: Sources, job: Job) -> bool:
     """Whether a published run was built from these sources and this job's plan. Any plan will do for a sealed day."""
-    return bool(run and run.archive_fingerprint == sources.fingerprint and (run.sealed or run.plan == job.fingerprint))
+    return bool(run and run.archive_fingerprint == sources.fingerprint and _has_plan_of(job, run))
+
+
+def _has_plan_of(job: Job, run: Run) -> bool:
+    return run.sealed or run.plan == job.fingerprint
+
+
+def fingerprint_of(run: Run | None) -> str:
+    """That of the sources which a day's published run read. A day that has none has read nothing."""
+    return run.archive_fingerprint if run else Sources().fingerprint
 
 
 @dataclass(frozen=True)
@@ -222,27 +231,35 @@ class Standing:
 
     published: dict[date, Run]
     held: dict[date, Run]
-    archived: dict[date, Sources]
+    #: A day that the listing does not cover is taken to be as its published run found it.
+    listing: Listing
     altered: dict[date, int]
+    #: The days whose archive is not what their published run read.
+    changed: set[date]
     #: The days whose published rows are not what a rebuild would give, or that have never been published.
     stale: set[date]
     #: The days that are past `retention.tables`. They are never stale.
     past: set[date]
 
     @classmethod
-    def read(cls, job: Job, archived: dict[date, Sources] | None = None) -> "Standing":
-        """`archived` is for a caller that has listed the archive already."""
+    def read(cls, job: Job, listing: Listing | None = None) -> "Standing":
+        """Without a `listing`, the whole archive is listed."""
         tables = job.tables
-        runs, holds, changed = published(tables), held(tables), altered(tables)
-        archived = job.archive.days() if archived is None else archived
-        every, first = archived.keys() | runs.keys(), first_day_kept(job.spec)
+        runs, holds, by_hand = published(tables), held(tables), altered(tables)
+        listing = listing or Listing(job.archive.days())
+        every, first = listing.days.keys() | runs.keys(), first_day_kept(job.spec)
         past = {day for day in every if day < first}
-        stale = {
+        changed = {
             day
-            for day in every - past
-            if day in changed or not is_current(runs.get(day), archived.get(day, Sources()), job)
+            for day in filter(listing.covers, every)
+            if day not in runs or runs[day].archive_fingerprint != listing.days.get(day, Sources()).fingerprint
         }
-        return cls(runs, holds, archived, changed, stale, past)
+        replanned = {day for day, run in runs.items() if not _has_plan_of(job, run)}
+        return cls(runs, holds, listing, by_hand, changed, (changed | replanned | by_hand.keys()) - past, past)
+
+    @property
+    def archived(self) -> dict[date, Sources]:
+        return self.listing.days
 
     @property
     def pending(self) -> list[date]:
@@ -268,8 +285,8 @@ class Standing:
 
         def urgency(day: date) -> tuple[bool, bool, bool, float]:
             hold = self.held.get(day)
-            last = hold or self.published.get(day)
-            changed = not last or last.archive_fingerprint != self.archived.get(day, Sources()).fingerprint
+            now = self.archived.get(day, Sources()).fingerprint
+            changed = hold.archive_fingerprint != now if hold else day in self.changed
             turn = -(hold.finished_at or hold.started_at).timestamp() if hold else day.toordinal()
             return day < unfinished_from, changed, not hold, turn
 

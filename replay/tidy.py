@@ -6,8 +6,9 @@ from datetime import UTC, date, datetime, timedelta
 from headrace import timed_names
 from headrace.archive import scratch
 from headrace.archive.catalog import Catalog
-from headrace.archive.sources import Sources
+from headrace.archive.sources import Listing
 from headrace.job import Job
+from headrace.replay.changed_days import update_marks
 from headrace.replay.merging import merge_small_objects
 from headrace.replay.new_epoch.switch import left_by_switches
 from headrace.replay.retention.expiry import expire
@@ -32,12 +33,12 @@ class Tidied:
     days_spared: int | None = None
 
 
-def tidy(job: Job, archived: dict[date, Sources] | None = None) -> Tidied:
-    """An earlier listing of the archive, in `archived`, spares another. What it lacks waits for the next `tidy`."""
+def tidy(job: Job, listing: Listing | None = None) -> Tidied:
+    """An earlier `listing` of the archive spares another. What it lacks waits for the next `tidy`."""
     expired = vars(expire(job)) if job.spec.retention != Retention() else {}
-    standing, store = Standing.read(job, None if expired else archived), job.archive.store
+    standing, store = Standing.read(job, None if job.spec.retention.archive else listing), job.archive.store
     abandoned = datetime.now(UTC) - timed_names.ABANDONED_AFTER
-    return Tidied(
+    tidied = Tidied(
         live_rows_dropped=_drop_live(job, standing),
         tables_dropped=_drop_tables(job, standing, abandoned),
         scratch_objects_dropped=scratch.drop(store, scratch.made_before(store, abandoned)),
@@ -45,15 +46,20 @@ def tidy(job: Job, archived: dict[date, Sources] | None = None) -> Tidied:
         objects_merged=merge_small_objects(job, standing.archived.values()),
         **expired,
     )
+    update_marks(job, standing)
+    return tidied
 
 
 def _drop_live(job: Job, standing: Standing) -> int:
     """A row is archived before it is appended, so a day that is not stale has published all its old arrivals."""
-    tables, covered = job.tables, (standing.archived.keys() | standing.sealed) - standing.stale - standing.past
+    tables, covered = job.tables, standing.published.keys() - standing.stale - standing.past
 
     def is_covered(day: date) -> bool:
+        if day not in covered:
+            return False
         # The standing's listing may be hours old, so the day is listed again.
-        return day in covered and is_current(standing.published[day], job.archive.sources(day), job)
+        run, sources = standing.published[day], job.archive.sources(day)
+        return bool(sources.every_object or run.sealed) and is_current(run, sources, job)
 
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     parameters = {"before": today - timedelta(days=LIVE_DAYS - 1)}

@@ -3,7 +3,6 @@
 import secrets
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -18,9 +17,10 @@ from headrace import messages
 from headrace.archive import filings, layout, objects
 from headrace.archive.filings import OWNED
 from headrace.archive.loads import Loads
+from headrace.archive.marks import Marks
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.replacements import Replacement
-from headrace.archive.sources import Sources
+from headrace.archive.sources import Listing, Sources
 from headrace.storage import Store, concurrently
 from headrace.timed_names import timed_name
 
@@ -53,6 +53,10 @@ class Archive:
     @property
     def loads(self) -> Loads:
         return Loads(self.store)
+
+    @property
+    def marks(self) -> Marks:
+        return Marks(self.store, self.epoch)
 
     def write(
         self,
@@ -89,15 +93,17 @@ class Archive:
             return Archived(name, len(content))
 
         groups = np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if len(rows) else []
-        if len(groups) < 2:
-            return [store(chosen) for chosen in groups]
-        with ThreadPoolExecutor(UPLOADS_AT_ONCE) as uploads:
-            return list(uploads.map(store, groups))
+        with concurrently.under_way(store, groups, UPLOADS_AT_ONCE) as uploads:
+            written = list(uploads)
+        # After a kill just here, the batch is written again: it is not acknowledged, or its source is still there.
+        self.marks.mark(item.day for item in written)
+        return written
 
     def adopt(self, item: Archived) -> None:
         """Copy an object that was filed under another rule or epoch, as it is. Its day's fingerprint is kept."""
         name = f"{self._folder(item.day, item.dated)}/{item.name.rpartition('/')[2]}"
         self.store.create(name, self.store.read(item.name))
+        self.marks.mark([item.day])
 
     def rewrite(self, item: Archived, kept: list[pa.Table], sealed: bool = False) -> None:
         """Put these of its messages in place of an object of any epoch. With `sealed`, they go where no rebuild reads.
@@ -105,10 +111,11 @@ class Archive:
         Among a day's sources, an object that loses all its messages leaves an empty one, so that the day still exists.
         """
         folder = layout.day_folder(layout.SEALED, item.day) if sealed else item.name.rpartition("/")[0]
-        if (kept := [batch for batch in kept if len(batch)]) or not folder.startswith(f"{layout.SEALED}/"):
-            name = layout.messages(folder, item.origin, _first_arrival(kept), secrets.token_hex(16))
-            self.store.create(name, objects.encode(kept))
-        self.store.delete(item.name)
+        with self.marks.changing([item.day]):
+            if (kept := [batch for batch in kept if len(batch)]) or not folder.startswith(f"{layout.SEALED}/"):
+                name = layout.messages(folder, item.origin, _first_arrival(kept), secrets.token_hex(16))
+                self.store.create(name, objects.encode(kept))
+            self.store.delete(item.name)
 
     @property
     def sealed(self) -> "Archive":
@@ -123,9 +130,10 @@ class Archive:
         """Raises Damaged, or FileNotFoundError if an object has been merged or refiled since it was listed."""
         return objects.read(self.store, items)
 
-    def remove(self, items: Iterable[Archived]) -> None:
+    def remove(self, items: Collection[Archived]) -> None:
         """Delete objects whose messages are stored elsewhere in the archive, or that never counted."""
-        concurrently.each(self.store.delete, [item.name for item in items])
+        with self.marks.changing(item.day for item in items):
+            concurrently.each(self.store.delete, [item.name for item in items])
 
     def discard(self) -> None:
         """Delete an epoch that never came into use. All its objects are copies."""
@@ -151,6 +159,13 @@ class Archive:
         read = dict(zip(replaced, concurrently.each(sources, replaced), strict=True))
         found = {day: read.get(day) or sources(day) for day in listing}
         return {day: each for day, each in found.items() if each.every_object}
+
+    def relisted(self, listing: Listing, days: Iterable[date]) -> Listing:
+        """The listing, with these days as they are now."""
+        days = sorted(days)
+        found = listing.days | dict(zip(days, concurrently.each(self.sources, days), strict=True))
+        only = None if listing.only is None else listing.only.union(days)
+        return Listing({day: each for day, each in found.items() if each.every_object}, only)
 
     def to_refile(self) -> list[Archived]:
         """The objects that count, on any day, and that an earlier time rule left undated."""
@@ -220,6 +235,7 @@ class Archive:
         with suppress(Damaged, FileNotFoundError):
             content = objects.encode(self.read(group))
             merged = Archived(name, len(content))
+            self.marks.mark([merged.day])  # Until its sources are gone, the day has their messages twice.
             if not self.store.create(name, content):
                 deque(self.read([merged]), maxlen=0)  # An earlier merge stored it, and it may have been damaged since.
             self.remove(group)
@@ -298,8 +314,9 @@ class Archive:
         while True:
             listed = self._listed_on(day)
             request, name = make(listed), layout.replacement(self.epoch, day, max(listed.requests, default=0) + 1)
-            if self.store.create(name, request.model_dump_json().encode()):
-                return request
+            with self.marks.changing([day]):
+                if self.store.create(name, request.model_dump_json().encode()):
+                    return request
 
 
 def _first_arrival(batches: list[pa.Table]) -> str:

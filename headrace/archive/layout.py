@@ -3,6 +3,8 @@
 <epoch>/dt=<day>/*.parquet                 messages under their event day
 <epoch>/undated/<rule>/dt=<day>/*.parquet  messages whose time <rule> could not read, under their arrival day
 <epoch>/dt=<day>/replace-<n>.json          a request to set some of the day's loads aside
+<epoch>/changed/<day>[.<timed name>]       a mark that the day may have changed; `marks.py` explains them
+<epoch>/changed/begun, complete            that writers leave marks, and that earlier changes have been marked too
 sealed/dt=<day>/*.parquet                  what has not yet expired of a sealed day; no rebuild reads it
 erasures/<timed name>.json, .receipt       an erasure's hashes, and its counts once it has finished
 loads/<id>.json, .done, .watched           a load's record, that it is complete, and that `load --watch` is done with it
@@ -26,6 +28,7 @@ STAGING = "staging"
 
 MESSAGES_NAME = re.compile(r".*/dt=\d{4}-\d\d-\d\d/\w+-\w+-[0-9a-f]{32}\.parquet")
 REPLACEMENT_NAME = re.compile(r".*/dt=(?P<day>\d{4}-\d\d-\d\d)/replace-(?P<number>\d+)\.json")
+MARK_NAME = re.compile(r".*/changed/(?P<day>\d{4}-\d\d-\d\d)(\.\w+)?")
 
 
 def undated_folder(epoch: str, rule: str) -> str:
@@ -44,6 +47,22 @@ def messages(folder: str, origin: str, part: str, token: str) -> str:
 
 def replacement(epoch: str, day: date, number: int) -> str:
     return f"{day_folder(epoch, day)}/replace-{number:06}.json"
+
+
+def marks_folder(epoch: str) -> str:
+    return f"{epoch}/changed"
+
+
+def mark(epoch: str, day: date, holder: str = "") -> str:
+    return f"{marks_folder(epoch)}/{day}.{holder}".removesuffix(".")
+
+
+def marks_begun(epoch: str) -> str:
+    return f"{marks_folder(epoch)}/begun"
+
+
+def marks_complete(epoch: str) -> str:
+    return f"{marks_folder(epoch)}/complete"
 
 
 def load_record(load_id: str) -> str:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
@@ -92,7 +91,7 @@ class Loads:
         return self.store.read(layout.load_done(load_id)).decode(errors="replace")
 
     def finished(self, load_id: str) -> bool:
-        return self._exists(layout.load_done(load_id))
+        return self.store.exists(layout.load_done(load_id))
 
     def every_finished(self) -> frozenset[str]:
         """The ids of all complete loads, from one listing."""
@@ -103,10 +102,4 @@ class Loads:
         self.store.create(layout.load_watched(file_id), b"")
 
     def watched(self, file_id: str) -> bool:
-        return self._exists(layout.load_watched(file_id))
-
-    def _exists(self, name: str) -> bool:
-        with suppress(FileNotFoundError):
-            self.store.read(name)
-            return True
-        return False
+        return self.store.exists(layout.load_watched(file_id))

@@ -1,6 +1,7 @@
 """What a day is built from."""
 
 from dataclasses import dataclass
+from datetime import date
 
 from headrace.archive.objects import STREAM, Archived, fingerprint
 
@@ -36,3 +37,20 @@ class Sources:
     def fingerprint(self) -> str:
         """It changes when the day's messages change, and not when their objects are merged."""
         return fingerprint(self.every_object)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a look at the archive found."""
+
+    #: The sources of each day that has messages that count.
+    days: dict[date, Sources]
+    #: The days that were looked at, if not all were.
+    only: frozenset[date] | None = None
+
+    @classmethod
+    def of_no_days(cls) -> "Listing":
+        return cls({}, frozenset())
+
+    def covers(self, day: date) -> bool:
+        return self.only is None or day in self.only

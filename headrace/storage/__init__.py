@@ -24,6 +24,9 @@ class Store(Protocol):
     def read(self, name: str) -> bytes:
         """Raises FileNotFoundError."""
 
+    def exists(self, name: str) -> bool:
+        """Takes one request, of the cheapest kind."""
+
     def objects(self, folder: str) -> dict[str, int]:
         """The size of each object at any depth under `folder`, in order of name."""
 

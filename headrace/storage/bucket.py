@@ -84,6 +84,9 @@ class BucketStore:
 
         return self._call("read", name, lambda: self._existing(name, download))
 
+    def exists(self, name: str) -> bool:
+        return self._call("read", name, lambda: self._blob(name).exists(**_ONCE))
+
     def objects(self, folder: str) -> dict[str, int]:
         def page(token: str | None) -> tuple[list[Blob], str | None]:
             prefix, fields = self._prefix + _as_folder(folder), "items(name,size),nextPageToken"

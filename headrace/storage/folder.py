@@ -71,6 +71,9 @@ class FolderStore:
     def read(self, name: str) -> bytes:
         return self._call("read", name, (self._root / name).read_bytes)
 
+    def exists(self, name: str) -> bool:
+        return self._call("read", name, (self._root / name).is_file)
+
     def objects(self, folder: str) -> dict[str, int]:
         return self._call("list", folder, lambda: dict(sorted(self._walk(folder.rstrip("/")).items())))
 

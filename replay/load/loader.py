@@ -102,8 +102,10 @@ class Loader:
             set_aside[day] = job.archive.replace_loads(day, {load.load_id for load in filled})
         if set_aside and Catalog.interrupt_build(job.archive.store, job.epoch).supersedes(job.epoch):
             raise superseded()
-        for load in filled:
-            job.archive.loads.finish(load.load_id, load.digest.value)
+        undated_days = [load.undated_day for load in filled if load.undated and load.undated_day]
+        with job.archive.marks.changing(days.union(set_aside, undated_days)):
+            for load in filled:
+                job.archive.loads.finish(load.load_id, load.digest.value)
         if set_aside:  # A load that counts again was passed over by each refiling while it was set aside.
             refiling.refile_waiting(job)
         for load in filled:

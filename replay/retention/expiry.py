@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from headrace.archive.catalog import Catalog
 from headrace.archive.objects import STREAM, Archived, Damaged
-from headrace.archive.sources import Sources
+from headrace.archive.sources import Listing, Sources
 from headrace.errors import Conflict
 from headrace.job import Job
 from headrace.replay import refiling, runs
@@ -48,12 +48,13 @@ def now() -> datetime:
 
 
 def expire(job: Job) -> Expired:
-    result, standing, spared = Expired(), Standing.read(job), set[date]()
+    result, spared = Expired(), set[date]()
     if job.spec.retention.tables:
+        standing = Standing.read(job, Listing.of_no_days())
         result.days_expired = _expire_rows(job, standing)
         spared |= standing.past & standing.held.keys()
     if job.spec.retention.archive:
-        spared |= _expire_messages(job, Standing.read(job) if result.days_expired else standing, result)
+        spared |= _expire_messages(job, Standing.read(job), result)
     if spared:
         named = ", ".join(map(str, sorted(spared)[:DAYS_NAMED])) + ", ..." * (len(spared) > DAYS_NAMED)
         log.warning(

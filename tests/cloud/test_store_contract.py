@@ -85,9 +85,11 @@ def test_a_listing_is_whole_ordered_and_stops_at_the_folder(store):
 
 
 def test_a_deleted_object_is_missing(store):
-    store.create("day/a", b"1")
+    store.create("day/a", b"")
+    assert store.exists("day/a") and not store.exists("day")
     store.delete("day/a")
     store.delete("day/a")
+    assert not store.exists("day/a")
     assert store.objects("day") == {}
     for read in (store.read, store.open):
         with pytest.raises(FileNotFoundError):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from headrace.startup import prepare
 from headrace.tables import COUNTS, LIVE_FIELDS
-from tests.support.decoding import messages_of
+from tests.support.decoding import archive, messages_of
 
 SPEC = """
 name: sales
@@ -57,6 +57,16 @@ def streamed(project, events, first_id=0, arrived=None, job=None):
     for field, value in zip(LIVE_FIELDS, (arrived or datetime.now(UTC), job.epoch, job.generation), strict=True):
         rows = rows.append_column(field, pa.repeat(value, len(rows)))
     assert not appender(job.target, job.tables.live).append(rows)
+
+
+def trickle(p, day, count, start=0):
+    """An object for each event."""
+    for number in range(start, start + count):
+        archive(p, sales(day, 1, start=number), first_id=number)
+
+
+def replayed(p, **options):
+    return [(int(str(day.date)[-2:]), day.status) for day in p.pipeline.replay(pending=True, **options)]
 
 
 def archive_objects(project):

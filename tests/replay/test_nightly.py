@@ -2,42 +2,19 @@
 
 import threading
 from collections import Counter
-from contextlib import ExitStack
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
 from headrace.archive import epoch
+from headrace.archive.sources import Listing
 from headrace.errors import UsageError
 from headrace.replay import merging, tidy
 from headrace.replay.stage.runner import Runner
 from headrace.startup import prepare
 from headrace.storage.folder import FolderStore
-from tests.replay.helpers import SPEC, archive_objects, ids, sales, streamed
+from tests.replay.helpers import SPEC, archive_objects, ids, replayed, sales, streamed, trickle
 from tests.support.decoding import archive
-
-
-@pytest.fixture
-def shop(project):
-    """Makes a pipeline whose services run in this process."""
-    with ExitStack() as stack:
-
-        def make(spec=SPEC):
-            made = project(spec, up=False)
-            stack.enter_context(made.pipeline.serving())
-            return made
-
-        yield make
-
-
-def trickle(p, day, count, start=0):
-    """An object for each event."""
-    for number in range(start, start + count):
-        archive(p, sales(day, 1, start=number), first_id=number)
-
-
-def replayed(p, **options):
-    return [(int(str(day.date)[-2:]), day.status) for day in p.pipeline.replay(pending=True, **options)]
 
 
 def archived_ids(p):
@@ -188,7 +165,7 @@ def test_live_rows_stay_if_their_day_has_grown_since_the_listing_that_tidy_was_g
     trickle(p, 1, 1)
     replayed(p)
     job = prepare(p.spec, p.target)
-    listing = job.archive.days()
+    listing = Listing(job.archive.days())
     streamed(p, sales(1, 1, start=1), first_id=1, arrived=long_ago)
     assert tidy.tidy(job, listing).live_rows_dropped == 0
     assert ids(p) == ["s0", "s1"]

@@ -14,11 +14,11 @@ from unittest import mock
 
 import pyarrow as pa
 
-from headrace import Pipeline, clients
+from headrace import Pipeline, clients, startup
 from headrace.errors import UsageError
-from headrace.replay import refiling, tidy
+from headrace.replay import changed_days, refiling, tidy
 from headrace.replay.retention import expiry
-from headrace.startup import prepare
+from headrace.replay.runs import Standing
 from tests.stateful import comparing, shapes, transforms
 from tests.stateful.comparing import between, same
 from tests.stateful.events import Events, parsed, serials_in
@@ -27,6 +27,8 @@ from tests.stateful.spec import CHOICES, ROLLING, RULE, SHAPES, Spec
 
 MIDNIGHT_SECONDS = 10
 RETAINED_DAYS = 30
+#: The objects that a command may leave although it is refused.
+ATTEMPT = re.compile(r"(loads|catalog|plans)/.*json|.*/changed/.*")
 
 
 def now():
@@ -58,6 +60,13 @@ class Driver:
         comparing.published_days(self.pipeline, self.name, self.model)
         if self.foreign:
             same("the foreign tables that are gone", set(), self.foreign - set(tables(self.pipeline)))
+        if self.model.spec == self.model.applied and any(self.archive.glob("*/changed/complete")):
+            job = self.job()
+            if (marked := job.archive.marks.days()) is not None:
+                same("the changed days that have no mark", set(), Standing.read(job).changed - marked)
+
+    def job(self):
+        return startup.inspect(self.pipeline.spec, self.pipeline.target)[0]
 
     def edit(self, spec, **other_keys):
         self.pipeline.spec_path.write_text(json.dumps(spec.document(self.name) | other_keys))
@@ -83,7 +92,7 @@ class Driver:
     def everything(self, attempted=False):
         """The archive's objects, the site's tables and the pipeline's runs, less any record of what was `attempted`."""
         names = (str(path.relative_to(self.archive)) for path in self.archive.rglob("*") if path.is_file())
-        objects = {name for name in names if not (attempted and re.fullmatch(r"(loads|catalog|plans)/.*json", name))}
+        objects = {name for name in names if not (attempted and ATTEMPT.fullmatch(name))}
         runs = self.pipeline.query(f"SELECT run_id FROM {self.name}_runs")["run_id"].to_pylist()
         return {*objects, *tables(self.pipeline), *runs}
 
@@ -134,7 +143,7 @@ class Driver:
         except Refused:
             self.note("loads refused for a sealed day")
             # A load first applies the spec and refiles what waits, as a replay does.
-            refiling.refile_waiting(prepare(self.pipeline.spec, self.pipeline.target))
+            refiling.refile_waiting(startup.prepare(self.pipeline.spec, self.pipeline.target))
             self.refused(command, "which is sealed", attempted=True)
             return
         results = command()
@@ -152,8 +161,9 @@ class Driver:
         self.model.apply()
         self.model.refile()
         model = self.model
-        results = self.pipeline.replay(**_flags(which), force=force, withdraw_replacement=withdraw, max_days=max_days)
-        results = {result.date: result for result in results}
+        options = {"force": force, "withdraw_replacement": withdraw, "max_days": max_days}
+        with mock.patch.object(changed_days, "OBJECTS_LISTED_WHOLE", 0):
+            results = {result.date: result for result in self.pipeline.replay(**_flags(which), **options)}
         redone = self._only_reports(results.values()) if which == "pending" else set()
         rebuilt = results.keys() - redone
         least, most = _limit(model, max_days, force, rebuilt) if max_days else _choose(model, which, force)
@@ -349,6 +359,8 @@ class Driver:
     def lose_objects(self, date):
         for path in self.archive.glob(f"**/dt={date}/*.parquet"):
             path.unlink()
+        # The model does not know which commands list the whole archive, and so would find this for themselves.
+        self.job().archive.marks.mark([date])
         self.note("days that lost their objects", date)
         self.model.lose(date)
 

@@ -138,6 +138,9 @@ class Operator(RuleBasedStateMachine):
         name = self.prefix + "_more" * len(self.drivers)
         self.site.note(f"pipelines of the shape {shape}", name, fields)
         driver = Driver(self.site.folder, name, Spec(**fields, shape=shape), self.site.note)
+        if chance.random() < 0.5:  # The others get marks at their first `--max-days`.
+            self.site.note("pipelines that have marks from the start")
+            driver.job().archive.marks.begin(list)
         self.drivers.append(driver)
         driver.load(driver.events.file(chance, driver.model.spec.timed))
         driver.publish(driver.events.lines(chance))
