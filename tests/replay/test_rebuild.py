@@ -114,7 +114,13 @@ def test_an_empty_archive_never_blanks_a_day(project):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[:-30], lambda data: data[:60] + bytes([data[60] ^ 1]) + data[61:]]
+    "damage",
+    [
+        lambda data: data[:-30],
+        lambda data: data[:60] + bytes([data[60] ^ 1]) + data[61:],
+        lambda data: data.replace(b"\x18\x04data", b"\x18\x04\xe4ata", 1),  # A column's name is no longer UTF-8.
+    ],
+    ids=["cut short", "a bit in a page", "a bit in the footer"],
 )
 def test_a_damaged_object_is_named_and_its_day_is_not_published(project, damage):
     p = project(SPEC)
@@ -122,8 +128,11 @@ def test_a_damaged_object_is_named_and_its_day_is_not_published(project, damage)
         archive(p, sales(1, 50, start=number * 50), first_id=number * 50)
     path = archive_objects(p)[3]
     path.write_bytes(damage(path.read_bytes()))
-    assert str(path) in p.call("replay", "--date", "2024-03-01", "--force", status=3).stderr
-    assert ids(p) == []
+    archive(p, sales(2, 1, start=400), first_id=400)
+    result = p.call("replay", "--date", "2024-03-01", "--to", "2024-03-02", "--force", status=3)
+    assert [day["failed_checks"] for day in result.value] == [["damaged_archive"], []]
+    assert str(path) in result.stderr
+    assert ids(p) == ["s400"]
 
 
 def test_a_rebuild_that_is_overtaken_starts_again_from_the_newer_archive(project, monkeypatch):
