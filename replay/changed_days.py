@@ -19,7 +19,10 @@ def look(job: Job, may_begin: bool) -> Standing:
     """List only the marked and the held days, if the archive has marks. With `may_begin`, a large one gets them."""
     archive = job.archive
     if (marked := archive.marks.days()) is not None:
-        return Standing.read(job, archive.relisted(Listing.of_no_days(), marked | runs.held(job.tables).keys()))
+        # A day that is past `retention.tables` keeps its mark, in case the retention is lengthened.
+        first = runs.first_day_kept(job.spec)
+        days = {day for day in marked if day >= first} | runs.held(job.tables).keys()
+        return Standing.read(job, archive.relisted(Listing.of_no_days(), days))
     standing = Standing.read(job)
     if may_begin and sum(len(each.every_object) for each in standing.archived.values()) > OBJECTS_LISTED_WHOLE:
         archive.marks.begin(lambda: Standing.read(job).changed)
@@ -31,8 +34,10 @@ def update_marks(job: Job, standing: Standing) -> None:
     marks = job.archive.marks
 
     def is_unchanged(day: date) -> bool:
-        return runs.fingerprint_of(standing.published.get(day)) == job.archive.sources(day).fingerprint
+        sources = job.archive.sources(day)
+        # A request that waits can be put in force by a load that has no rows for the day, and so does not mark it.
+        return not sources.withheld and sources.fingerprint == runs.fingerprint_of(standing.published.get(day))
 
     if (marked := marks.days()) is not None:
         marks.mark(standing.changed - marked)
-        marks.clear(marked - standing.changed, is_unchanged)
+        marks.clear(filter(standing.listing.covers, marked - standing.changed), is_unchanged)

@@ -43,7 +43,7 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | Non
     settled = standing.settled if standing and which == "pending" else set()
     touched = set(days)
     for run in replace(rebuild, job=job).publish(
-        days, spare_today=which == "pending", follow=not isinstance(which, list), settled=settled
+        days, spare_today=which == "pending", follow=_follows(which, max_days), settled=settled
     ):
         touched.add(run.day)
         yield run
@@ -68,7 +68,7 @@ def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | No
         days = _days(job, which, standing, max_days)
         if standing and not max_days:
             days = sorted({*days, *preview.added, *standing.pending})
-        yield from rebuild.show(days, preview, follow=not isinstance(which, list))
+        yield from rebuild.show(days, preview, follow=_follows(which, max_days))
 
 
 def withdraw_replacements(job: Job, catalog: Catalog, which: Which) -> None:
@@ -86,6 +86,11 @@ def withdraw_replacements(job: Job, catalog: Catalog, which: Which) -> None:
             "No replacement of published loads is waiting on these days. To undo one that has been published, "
             "load the earlier file with --replace."
         )
+
+
+def _follows(which: Which, max_days: int | None) -> bool:
+    """Whether to rebuild the days that records move to. Each may move records in turn, so no limit would hold."""
+    return not (isinstance(which, list) or max_days)
 
 
 def _standing(job: Job, which: Which, max_days: int | None, may_write: bool) -> Standing | None:

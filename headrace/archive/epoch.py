@@ -202,20 +202,20 @@ class Archive:
     def replace_loads(self, day: date, replacing: Collection[str]) -> frozenset[str]:
         """Request that, of the loads now filed under the day, only these count. Returns the others."""
 
-        def request(listed: _Listed) -> Replacement:
+        def replaced(listed: _Listed) -> frozenset[str]:
             others = {item.origin for item in listed.objects} - {STREAM, *replacing}
-            return Replacement(replaced=frozenset(filter(self.loads.finished, others)), replacing=frozenset(replacing))
+            return frozenset(filter(self.loads.finished, others))
 
-        return self._request(day, request).replaced
+        return self._request(day, replacing, replaced)
 
     def swap_loads(self, day: date, leaving: Collection[str], coming: Collection[str]) -> None:
         """Request that `coming` count on the day and `leaving` do not. The day's other loads stay as they are."""
 
-        def request(listed: _Listed) -> Replacement:
-            replaced = self._in_force(listed, self.loads.finished).replaced
-            return Replacement(replaced=replaced.union(leaving).difference(coming), replacing=frozenset(coming))
+        def replaced(listed: _Listed) -> frozenset[str]:
+            request, withheld = self._in_force(listed, self.loads.finished)
+            return request.replaced.union(leaving, filter(self.loads.finished, withheld)).difference(coming)
 
-        self._request(day, request)
+        self._request(day, coming, replaced)
 
     def to_merge(self, sources: Sources) -> list[list[Archived]]:
         """A day's small streamed objects, in the groups that `merge` takes."""
@@ -292,31 +292,42 @@ class Archive:
         return days
 
     def _sources(self, listed: _Listed, finished: Callable[[str], bool]) -> Sources:
-        request, damage = Replacement(), None
+        request, withheld, damage = Replacement(), frozenset[str](), None
         try:
-            request = self._in_force(listed, finished)
+            request, withheld = self._in_force(listed, finished)
         except Damaged as error:
             damage = str(error)
         current: list[Archived] = []
         to_refile: list[Archived] = []
+        left_out = request.replaced | withheld
         for item in listed.objects:
-            if item.origin == STREAM or (finished(item.origin) and item.origin not in request.replaced):
+            if item.origin == STREAM or (finished(item.origin) and item.origin not in left_out):
                 in_place = item.name.startswith(self._folder(item.day, item.dated))
                 (current if in_place else to_refile).append(item)
-        return Sources(tuple(current), tuple(to_refile), request.replaced, request.replacing, damage)
+        return Sources(tuple(current), tuple(to_refile), request.replaced, request.replacing, damage, withheld)
 
-    def _in_force(self, listed: _Listed, finished: Callable[[str], bool]) -> Replacement:
-        requests = (Replacement.read(self.store, name) for _, name in sorted(listed.requests.items(), reverse=True))
-        return next((request for request in requests if all(map(finished, request.replacing))), Replacement())
+    def _in_force(self, listed: _Listed, finished: Callable[[str], bool]) -> tuple[Replacement, frozenset[str]]:
+        """The newest request whose loads are all complete, and the loads that arrive with any later one."""
+        withheld = frozenset[str]()
+        for _, name in sorted(listed.requests.items(), reverse=True):
+            request = Replacement.read(self.store, name)
+            if all(map(finished, request.replacing)):
+                return request, withheld
+            withheld |= request.arriving
+        return Replacement(), withheld
 
-    def _request(self, day: date, make: Callable[[_Listed], Replacement]) -> Replacement:
+    def _request(
+        self, day: date, replacing: Collection[str], replaced: Callable[[_Listed], frozenset[str]]
+    ) -> frozenset[str]:
         """Only one writer can create the next number. The other looks at the day again."""
+        arriving = frozenset(each for each in replacing if not self.loads.finished(each))
         while True:
             listed = self._listed_on(day)
-            request, name = make(listed), layout.replacement(self.epoch, day, max(listed.requests, default=0) + 1)
+            request = Replacement(replaced=replaced(listed), replacing=frozenset(replacing), arriving=arriving)
+            name = layout.replacement(self.epoch, day, max(listed.requests, default=0) + 1)
             with self.marks.changing([day]):
                 if self.store.create(name, request.model_dump_json().encode()):
-                    return request
+                    return request.replaced
 
 
 def _first_arrival(batches: list[pa.Table]) -> str:

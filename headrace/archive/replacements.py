@@ -15,6 +15,8 @@ class Replacement(BaseModel):
     #: The loads that take their place. The request is in force only once all of these are complete, so a command that
     #: is killed part-way neither adds its file to the old ones nor removes the old ones alone. Version 1 has none.
     replacing: frozenset[str] = frozenset()
+    #: Those of them that were not complete yet. They are completed one by one, so none counts on this day until all do.
+    arriving: frozenset[str] = frozenset()
 
     @classmethod
     def read(cls, store: Store, name: str) -> "Replacement":

@@ -24,6 +24,8 @@ class Sources:
     replacing: frozenset[str] = frozenset()
     #: Why the day's request for a replacement cannot be read, if it cannot.
     damage: str | None = None
+    #: The ids of the loads that came with a request which is not in force, because its command has not finished.
+    withheld: frozenset[str] = frozenset()
 
     @property
     def every_object(self) -> tuple[Archived, ...]:

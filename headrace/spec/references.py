@@ -7,7 +7,10 @@ from collections.abc import Iterable, Iterator
 from headrace import limits
 from headrace.spec.model import TIME_TYPES, Column, Current, Spec
 
-RESERVED_COLUMNS = ("event_date", "_key", "_message_id", "_publish_time", "_arrived_at", "_epoch", "_is_live")
+RESERVED_COLUMNS = (
+    *("event_date", "_key", "_message_id", "_publish_time"),
+    *("_arrived_at", "_epoch", "_headrace_generation", "_is_live"),
+)
 TABLE_SUFFIXES = ("", "_live", "_daily", "_rejected", "_runs", "_lock")
 #: BigQuery cannot partition a window by a FLOAT64.
 _IDENTIFYING_TYPES = ("STRING", "INT64", "NUMERIC", "BYTES", "BOOL", "TIME", *TIME_TYPES)

@@ -18,6 +18,7 @@ from headrace.replay.load.delivery import Delivery, receive
 from headrace.replay.rebuild.days import Rebuild, superseded
 from headrace.replay.runs import Run
 from headrace.spec import Spec
+from headrace.storage import concurrently
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +107,7 @@ class Loader:
         with job.archive.marks.changing(days.union(set_aside, undated_days)):
             for load in filled:
                 job.archive.loads.finish(load.load_id, load.digest.value)
+        self._admit({load.load_id for load in filled}, days)
         if set_aside:  # A load that counts again was passed over by each refiling while it was set aside.
             refiling.refile_waiting(job)
         for load in filled:
@@ -129,6 +131,13 @@ class Loader:
         for day in leaving:
             archive.swap_loads(day, leaving[day], coming[day])
         return dict(leaving)
+
+    def _admit(self, load_ids: set[str], days: set[date]) -> None:
+        """A file that a killed command had brought with others, and that is now loaded without them, counts alone."""
+        archive = self.rebuild.job.archive
+        for day, sources in zip(days, concurrently.each(archive.sources, list(days)), strict=True):
+            if withheld := sources.withheld & load_ids:
+                archive.swap_loads(day, (), withheld)
 
     def _warn_if_replaced(self, load: Load) -> None:
         archive = self.rebuild.job.archive

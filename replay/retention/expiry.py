@@ -107,9 +107,8 @@ def _expire_messages(job: Job, standing: Standing, result: Expired) -> set[date]
     for day in sorted(due.keys() - unsettled):
         sources = standing.archived.get(day) or archive.sources(day)
         counting = sources.every_object if day in standing.archived else ()
-        leaving = [
-            item for item in due[day] if not item.name.startswith(f"{job.epoch}/") or item.origin in sources.set_aside
-        ]
+        left_out = sources.set_aside | sources.withheld
+        leaving = [item for item in due[day] if not item.name.startswith(f"{job.epoch}/") or item.origin in left_out]
         if not set(counting).isdisjoint(due[day]) and _seal(job, day, standing.published.get(day)):
             result.days_sealed += day not in standing.sealed
             leaving += counting

@@ -1,6 +1,5 @@
 """`replay --pending --max-days` finds the changed days of a large archive by their marks, and misses none."""
 
-import json
 from collections import Counter
 from datetime import date, timedelta
 
@@ -41,9 +40,7 @@ def marks(p):
 
 
 def load(p, events, **options):
-    path = p.folder / "sales.jsonl"
-    path.write_text("".join(json.dumps(event) + "\n" for event in events))
-    return p.pipeline.load(path, **options)
+    return p.pipeline.load(p.write("sales.jsonl", events), **options)
 
 
 def dies(command, owner, method, when=lambda *_: True, after=False):
@@ -131,6 +128,38 @@ def test_a_load_that_dies_as_it_finishes_leaves_its_day_marked(marked, replace):
     dies(lambda: load(p, sales(2, 1, start=11), replace=replace), Loads, "finish", after=True)
     assert nightly(p) == [(2, "held" if replace else "published")]
     assert ids(p, "sales_daily") == ["s1", "s10", *["s11"] * (not replace), "s2", "s3"]
+
+
+@pytest.mark.parametrize(
+    ("files", "replace", "statuses", "loaded"),
+    [
+        ("ab", True, [], ["s20", "s30"]),
+        ("a", False, [], ["s10", "s11", "s20"]),
+        ("b", False, [(2, "held"), (3, "held")], ["s10", "s11"]),
+    ],
+)
+def test_files_that_replace_together_count_together(marked, files, replace, statuses, loaded):
+    p = marked
+    load(p, sales(2, 1, start=10) + sales(3, 1, start=11))
+    paths = {"a": p.write("a.jsonl", sales(2, 1, start=20)), "b": p.write("b.jsonl", sales(3, 1, start=30))}
+    dies(lambda: p.pipeline.load(list(paths.values()), replace=True), Loads, "finish", after=True)
+    assert nightly(p) == [] and p.pipeline.status().pending == []
+    p.pipeline.load([paths[name] for name in files], replace=replace)
+    assert nightly(p) == statuses
+    assert ids(p, "sales_daily", "LENGTH(id) = 3") == loaded
+
+
+def test_days_that_are_past_their_retention_cost_nothing_and_come_back_if_it_is_lifted(marked):
+    p = marked
+    p.write_spec(SPEC + "retention: {tables: 15d}\n")
+    nightly(p)
+    idle = cost(lambda: nightly(p))
+    trickle(p, 4, 1, start=4)
+    trickle(p, 5, 1, start=5)
+    assert (cost(lambda: nightly(p)) - idle).keys() == {"names"}  # Their marks are listed, in the same requests.
+    p.write_spec(SPEC)
+    nightly(p)
+    assert ids(p, "sales_daily") == ["s1", "s2", "s3", "s4", "s5"]
 
 
 def test_an_event_that_arrives_while_its_day_is_unmarked_is_found(marked, monkeypatch):

@@ -68,6 +68,22 @@ def test_held_days_take_turns_and_today_takes_no_other_days_place(shop):
     assert replayed(p, max_days=1) == [(5, "published")]
 
 
+def test_the_limit_holds_when_each_day_moves_a_record_to_the_day_before(shop):
+    p = shop(SPEC)
+    p.write("clean.py", "def clean(event): return event")
+    p.write_spec(SPEC + "transform: clean.py:clean\n")
+    archive(p, [each for day in (1, 2, 3) for each in sales(day, 2, start=day * 10)])
+    replayed(p)
+    earlier = {"s21": "2024-03-01T10:00:00Z", "s31": "2024-03-02T10:00:00Z"}
+    p.write("clean.py", f"def clean(e): return e | {{'sold_at': {earlier}.get(e['id'], e['sold_at'])}}")
+    assert [replayed(p, max_days=1) for _ in range(4)] == [*([(day, "published")] for day in (3, 2, 1)), []]
+    assert [ids(p, where=f"event_date = '2024-03-0{day}'") for day in (1, 2, 3)] == [
+        ["s10", "s11", "s21"],
+        ["s20", "s31"],
+        ["s30"],
+    ]
+
+
 @pytest.mark.parametrize("options", [{"pending": True, "max_days": 0}, {"all": True, "max_days": 1}])
 def test_a_limit_that_means_nothing_is_refused(project, options):
     with pytest.raises(UsageError, match="--max-days"):

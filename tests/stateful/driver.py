@@ -412,8 +412,8 @@ def _choose(model, which, force):
 def _limit(model, max_days, force, rebuilt):
     """As `_choose`, for `--max-days`. Where the manual leaves a choice, it takes the one that gives these days."""
     choices = model.most_urgent(max_days, model.spec.day_of(now()))
-    chosen = min(choices, key=lambda days: len(rebuilt ^ copy.deepcopy(model).move_misfiled(days, True, force)))
-    days = model.move_misfiled(chosen, follow=True, force=force)
+    chosen = min(choices, key=lambda days: len(rebuilt ^ copy.deepcopy(model).move_misfiled(days, False, force)))
+    days = model.move_misfiled(chosen, follow=False, force=force)
     return days, days
 
 
