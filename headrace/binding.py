@@ -51,9 +51,9 @@ def _columns(tables: Tables, key: str, query: str, reports: Mapping[str, Table],
     for name, table in reports.items():
         source = stand_ins.applied(tables, tables.spec.report_queries[name], readable)
         rows = f"SELECT {''.join(f'{quoted(each)}, ' for each in table.schema.names[:-1])}@run_date AS event_date"
-        readable[name] = f"{rows} FROM {source} AS _report"
+        readable[name] = f"{rows} FROM {source} AS _headrace_report"
     try:
-        sql = f"SELECT {selected} FROM {stand_ins.applied(tables, query, readable)} AS _query LIMIT 0"
+        sql = f"SELECT {selected} FROM {stand_ins.applied(tables, query, readable)} AS _headrace_query LIMIT 0"
         return tables.warehouse.query(sql, {"run_date": date(2000, 1, 1)}).schema
     except QueryError as error:
         raise QueryError(f"{key}: {error}") from error

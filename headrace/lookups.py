@@ -88,8 +88,8 @@ def _from_file(spec: Spec, path: str) -> list[bytes]:
 def _from_table(lookup: Lookup, warehouse: Warehouse) -> tuple[list[bytes], dict[str, str]]:
     names = {name.lower() for name in _sources(lookup)}
     # Without the alias, a column that has its table's name would stand for the whole row.
-    columns = ", ".join(f"_row.{schema.quoted(name)}" for name in sorted(names))
-    table = warehouse.query(f"SELECT {columns} FROM `{lookup.table}` AS _row LIMIT {limits.LOOKUP_ROWS + 1}")
+    columns = ", ".join(f"_headrace_row.{schema.quoted(name)}" for name in sorted(names))
+    table = warehouse.query(f"SELECT {columns} FROM `{lookup.table}` AS _headrace_row LIMIT {limits.LOOKUP_ROWS + 1}")
     if len(table) > limits.LOOKUP_ROWS:
         raise _too_many()
     nested = {field.name for field in table.schema if pa.types.is_nested(field.type)}

@@ -3,6 +3,8 @@
 JSON is a string whose field carries JSON_MARK. A repeated column is a list; an empty one is never null.
 """
 
+from collections.abc import Callable
+
 import pyarrow as pa
 
 from headrace.messages import TIMESTAMP
@@ -70,3 +72,9 @@ def unmarked(field: pa.Field) -> pa.Field:
 def quoted(name: str) -> str:
     """A name as a GoogleSQL identifier, whatever it holds."""
     return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+def mapped(array: str, change: Callable[[str], str], depth: int) -> str:
+    """SQL for an array with each item changed, in its order. `depth` keeps the names of nested arrays apart."""
+    item, place = f"_headrace_item{depth}", f"_headrace_place{depth}"
+    return f"ARRAY(SELECT {change(item)} FROM UNNEST({array}) AS {item} WITH OFFSET AS {place} ORDER BY {place})"

@@ -17,9 +17,9 @@ def for_checked_rows(tables: Tables, daily: str, rejected: str) -> dict[str, str
     """To checks and reports, the view means the checked rows too. `daily` and `rejected` are tables or subqueries."""
     name = tables.spec.name
     return {
-        name: f"SELECT {listed(tables.visible)} FROM {daily} AS _rows",
-        f"{name}_daily": f"SELECT {listed(tables.row_schema.names)} FROM {daily} AS _rows",
-        f"{name}_rejected": f"SELECT {listed(REJECTED_SCHEMA.names)} FROM {rejected} AS _rows",
+        name: f"SELECT {listed(tables.visible)} FROM {daily} AS _headrace_rows",
+        f"{name}_daily": f"SELECT {listed(tables.row_schema.names)} FROM {daily} AS _headrace_rows",
+        f"{name}_rejected": f"SELECT {listed(REJECTED_SCHEMA.names)} FROM {rejected} AS _headrace_rows",
     }
 
 
@@ -37,7 +37,7 @@ def applied(tables: Tables, query: str, stand_ins: Mapping[str, str]) -> str:
     stand_ins, spec = dict(stand_ins), tables.spec
     for name in queries.views_read(spec, [query]):
         view = spec.views.get(name) or tables.latest_changes(quoted(f"{spec.name}_daily"))
-        stand_ins[name] = f"SELECT * FROM {_reading(tables, view, stand_ins)} AS _view"
+        stand_ins[name] = f"SELECT * FROM {_reading(tables, view, stand_ins)} AS _headrace_view"
     return _reading(tables, query, stand_ins)
 
 

@@ -183,7 +183,7 @@ class Tables:
         # Ids are compared by length first, so that numbers sort as numbers.
         order = [*latest, "_publish_time", "LENGTH(_message_id)", "_message_id"]
         return (
-            f"SELECT {listed(columns)} FROM {source} AS _copy WHERE TRUE\n"
+            f"SELECT {listed(columns)} FROM {source} AS _headrace_copy WHERE TRUE\n"
             f"QUALIFY ROW_NUMBER() OVER (PARTITION BY event_date, _key ORDER BY {', '.join(order)}) = 1"
         )
 
@@ -194,10 +194,10 @@ class Tables:
         order = [f"{quoted(name)} DESC NULLS LAST" for name in current.latest]
         order += ["_publish_time DESC", "LENGTH(_message_id) DESC", "_message_id DESC"]
         last = (
-            f"SELECT {listed(self.visible)} FROM {source} AS _change WHERE TRUE\n"
+            f"SELECT {listed(self.visible)} FROM {source} AS _headrace_change WHERE TRUE\n"
             f"QUALIFY ROW_NUMBER() OVER (PARTITION BY {listed(current.by)} ORDER BY {', '.join(order)}) = 1"
         )
-        return f"SELECT * FROM ({last}) AS _last WHERE (\n{current.deleted or 'FALSE'}\n) IS NOT TRUE"
+        return f"SELECT * FROM ({last}) AS _headrace_last WHERE (\n{current.deleted or 'FALSE'}\n) IS NOT TRUE"
 
     def current(self, columns: Iterable[str], computed: Mapping[str, str] | None = None, days: str = "TRUE") -> str:
         """What readers see. A day with no rows in `_live` is its published rows. Only the other days are ranked.
@@ -207,11 +207,12 @@ class Tables:
         """
         ref, columns, computed = self.warehouse.ref, list(columns), computed or {}
         row = listed(self.row_schema.names) + "".join(f", {sql} AS {quoted(name)}" for name, sql in computed.items())
-        live = f"{ref(self.live)} AS _live WHERE _epoch = '{self.epoch}' AND {days}"
+        live = f"{ref(self.live)} AS _headrace_live WHERE _epoch = '{self.epoch}' AND {days}"
         streamed = f"event_date IN (SELECT event_date FROM {live})"
-        published = f"(SELECT {row} FROM {ref(self.daily)} AS _daily WHERE {days} AND NOT {streamed})"
+        published = f"(SELECT {row} FROM {ref(self.daily)} AS _headrace_daily WHERE {days} AND NOT {streamed})"
         standing = self._standing(row, list(computed), live, days, streamed)
-        return f"SELECT {listed(columns)} FROM {published} AS _published\nUNION ALL\n{self.winners(standing, columns)}"
+        ranked = self.winners(standing, columns)
+        return f"SELECT {listed(columns)} FROM {published} AS _headrace_published\nUNION ALL\n{ranked}"
 
     def _standing(self, row: str, computed: list[str], live: str, days: str, streamed: str) -> str:
         """A subquery of the rows that are left once each message of the streamed days has one verdict.
@@ -229,7 +230,7 @@ class Tables:
         no_row += ", NULL" * len(computed)
         final, record, wanted = 2**62, "event_date, message_id, publish_time", f"WHERE {days} AND {streamed}"
         verdicts = f"""(
-  SELECT {row}, {final} AS _headrace_standing FROM {ref(self.daily)} AS _daily {wanted}
+  SELECT {row}, {final} AS _headrace_standing FROM {ref(self.daily)} AS _headrace_daily {wanted}
   UNION ALL
   SELECT {row}, 2 * COALESCE({GENERATION}, 0) FROM {live}
   UNION ALL
@@ -242,10 +243,10 @@ class Tables:
   ) AS _run ON _run.event_date = _message.event_date
 )"""
         best = (
-            f"SELECT {every} FROM {verdicts} AS _verdict WHERE TRUE QUALIFY ROW_NUMBER() OVER "
+            f"SELECT {every} FROM {verdicts} AS _headrace_verdict WHERE TRUE QUALIFY ROW_NUMBER() OVER "
             "(PARTITION BY event_date, _message_id, _publish_time ORDER BY _headrace_standing DESC) = 1"
         )
-        return f"(SELECT {every} FROM ({best}) AS _standing WHERE _key IS NOT NULL)"
+        return f"(SELECT {every} FROM ({best}) AS _headrace_best WHERE _key IS NOT NULL)"
 
     def define_view(self) -> None:
         """Create or replace the view, and the function that gives a range of its days."""

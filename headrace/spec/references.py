@@ -7,13 +7,17 @@ from collections.abc import Iterable, Iterator
 from headrace import limits
 from headrace.spec.model import TIME_TYPES, Column, Current, Spec
 
-RESERVED_COLUMNS = (
-    *("event_date", "_key", "_message_id", "_publish_time"),
-    *("_arrived_at", "_epoch", "_headrace_generation", "_is_live"),
-)
+RESERVED_COLUMNS = ("event_date", "_key", "_message_id", "_publish_time", "_arrived_at", "_epoch", "_is_live")
+#: In GoogleSQL a table's alias hides a column of its name. So wherever a query names the spec's columns, its aliases
+#: start with this, as do any further columns of Headrace's own.
+RESERVED_PREFIX = "_headrace_"
 TABLE_SUFFIXES = ("", "_live", "_daily", "_rejected", "_runs", "_lock")
 #: BigQuery cannot partition a window by a FLOAT64.
 _IDENTIFYING_TYPES = ("STRING", "INT64", "NUMERIC", "BYTES", "BOOL", "TIME", *TIME_TYPES)
+
+
+def is_reserved(column: str) -> bool:
+    return column.lower() in RESERVED_COLUMNS or column.lower().startswith(RESERVED_PREFIX)
 
 
 def mistakes(spec: Spec) -> Iterator[str]:
@@ -22,8 +26,8 @@ def mistakes(spec: Spec) -> Iterator[str]:
     names = [*spec.columns, *(name for lookup in spec.lookups.values() for name in lookup.take)]
     yield from _repeats("columns", names)
     for name in names:
-        if name.lower() in RESERVED_COLUMNS:
-            yield f"columns.{name}: Headrace adds a column of this name; choose another, and give this one as `from`"
+        if is_reserved(name):
+            yield f"columns.{name}: Headrace uses this name itself; choose another, and give this one as `from`"
     nested = list(_walk("columns", spec.columns, 1))
     if len(nested) > limits.COLUMNS:
         yield f"columns: {len(nested):,} columns and fields are over the limit of {limits.COLUMNS:,}; use a JSON column"

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from headrace.files.formats import uncompressed_name
 from headrace.files.partitions import is_partition
 from headrace.spec.model import ColumnName
-from headrace.spec.references import RESERVED_COLUMNS
+from headrace.spec.references import RESERVED_COLUMNS, is_reserved
 
 _valid_column = TypeAdapter(ColumnName).validate_python
 
@@ -35,7 +35,7 @@ def column_names(fields: list[str], taken: Iterable[str] = ()) -> dict[str, str]
     for field in sorted(fields, key=lambda field: not _is_valid(field)):
         stem = field if _is_valid(field) else _ascii(field)[:280].strip("_") or f"column_{fields.index(field) + 1}"
         stem = f"_{stem}" if stem[0].isdigit() else stem
-        stem = f"source_{stem.lstrip('_')}" if stem.lower() in RESERVED_COLUMNS else stem
+        stem = f"source_{stem.lstrip('_')}" if is_reserved(stem) else stem
         name, copy = stem, 1
         while name.lower() in used:
             copy += 1

@@ -96,7 +96,7 @@ def _view_problems(job: Job, candidate: Candidate) -> list[str]:
     """The comparison reads the tables as the view should. This asks the view itself, which someone may have changed."""
     warehouse, day, kept = job.tables.warehouse, candidate.day, candidate.counts["kept"]
     view, ought = warehouse.ref(job.tables.view), f"({job.tables.current(['event_date'])})"
-    counts = (f"(SELECT COUNT(*) FROM {source} AS _row WHERE event_date = @day)" for source in (view, ought))
+    counts = (f"(SELECT COUNT(*) FROM {source} AS _headrace_row WHERE event_date = @day)" for source in (view, ought))
     [[shown], [wanted]] = warehouse.query("SELECT {} AS shown, {} AS wanted".format(*counts), {"day": day}).columns
     if shown == wanted:
         return []

@@ -53,7 +53,7 @@ def remove(job: Job, eraser: Eraser, records: pa.Table, on_share: Callable[[floa
             warehouse.query(tables.unquoting_findings("TRUE"))
         for table in [tables.live, *_held_tables(tables)]:
             stays = absent_from(gone, prefix="" if table.endswith("_rejected") else "_")
-            warehouse.query(f"DELETE FROM {warehouse.ref(table)} AS _record WHERE NOT {stays}")
+            warehouse.query(f"DELETE FROM {warehouse.ref(table)} AS _headrace_record WHERE NOT {stays}")
         days = _days_to_amend(job, removed.days)
         former_reports = former_reports_of(job) if days else []
         for place, day in enumerate(days):
@@ -100,15 +100,15 @@ def _listed_in_warehouse(job: Job, eraser: Eraser, records: pa.Table) -> Iterato
             for table in (tables.daily, tables.live, *_held_tables(tables)):
                 stored = warehouse.schema(table) or pa.schema([])
                 if (column := subject_column(job.spec, recorded)) in stored.names and "_key" in stored.names:
-                    value = f"CAST(CAST(_row.{quoted(str(column))} AS STRING) AS BYTES)"
+                    value = f"CAST(CAST(_headrace_row.{quoted(str(column))} AS STRING) AS BYTES)"
                     parts.append(
-                        f"SELECT _message_id, _publish_time FROM {warehouse.ref(table)} AS _row "
+                        f"SELECT _message_id, _publish_time FROM {warehouse.ref(table)} AS _headrace_row "
                         f"JOIN {hashes} AS _erased "
                         f"ON _erased.digest = SHA256(CONCAT(FROM_HEX('{salt.hex()}'), {value})) "
                         f"WHERE {_timed_up_to(tables, stored, '_erased.until')}"
                     )
         stack.callback(warehouse.drop, f"{prefix}_gone")
-        warehouse.save(f"{prefix}_gone", f"SELECT DISTINCT * FROM ({' UNION ALL '.join(parts)}) AS _record")
+        warehouse.save(f"{prefix}_gone", f"SELECT DISTINCT * FROM ({' UNION ALL '.join(parts)}) AS _headrace_record")
         yield warehouse.ref(f"{prefix}_gone")
 
 
@@ -117,20 +117,21 @@ def _timed_up_to(tables: Tables, stored: pa.Schema, moment: str) -> str:
     name = tables.spec.time
     if name not in stored.names:
         return "TRUE"
-    time = f"_row.{quoted(str(name))}"
+    time = f"_headrace_row.{quoted(str(name))}"
     instant = time if stored.field(name).type == TIMESTAMP else f"TIMESTAMP({time}, '{tables.spec.timezone}')"
-    return f"({time} IS NULL OR {instant} <= {moment} OR _row._publish_time <= {moment})"
+    return f"({time} IS NULL OR {instant} <= {moment} OR _headrace_row._publish_time <= {moment})"
 
 
 def _count(tables: Tables, gone: str) -> Removed:
     ref = tables.warehouse.ref
     rows = " UNION ALL ".join(
-        f"SELECT event_date, _key FROM {ref(table)} AS _record WHERE NOT {absent_from(gone, prefix='_')}"
+        f"SELECT event_date, _key FROM {ref(table)} AS _headrace_record WHERE NOT {absent_from(gone, prefix='_')}"
         for table in (tables.daily, tables.live)
     )
     found = tables.warehouse.query(
         f"""SELECT event_date, COUNT(DISTINCT _key) AS n FROM ({rows} UNION ALL
-              SELECT event_date, NULL FROM {losses.recorded_messages(tables)} AS _record WHERE NOT {absent_from(gone)}
+              SELECT event_date, NULL FROM {losses.recorded_messages(tables)} AS _headrace_record
+              WHERE NOT {absent_from(gone)}
             ) AS _gone GROUP BY event_date"""
     )
     return Removed(sum(found["n"].to_pylist()), set(found["event_date"].to_pylist()))

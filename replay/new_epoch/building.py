@@ -149,7 +149,7 @@ def _loses_every_row(old: Job, new: Job, run: Run) -> bool:
     rows = f"""SELECT 1 AS found FROM (
         SELECT * FROM {losses.recorded_messages(old.tables, only_kept=True)} AS _recorded
         UNION ALL SELECT event_date, _message_id, _publish_time FROM {ref(old.tables.live)}
-      ) AS _record WHERE event_date = @day"""
+      ) AS _headrace_record WHERE event_date = @day"""
     not_kept, no_duplicate, not_rejected = (
         absent_from(source, by_message=True)
         for source in (

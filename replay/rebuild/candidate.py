@@ -85,7 +85,7 @@ class Candidate:
 
     def _add_losers(self, source: str) -> str:
         """Add those of these rows for `__duplicates` whose records the day does not have otherwise, and return them."""
-        added = f"(SELECT DISTINCT * FROM {source} AS _record WHERE {absent_from(self.messages)})"
+        added = f"(SELECT DISTINCT * FROM {source} AS _headrace_record WHERE {absent_from(self.messages)})"
         self._losers = f"({self._losers} UNION ALL {added})"
         self.messages = f"({self.messages} UNION ALL (SELECT message_id, publish_time FROM {added} AS _added))"
         return added
@@ -99,7 +99,7 @@ class Candidate:
             tables.duplicates: ("IF(elsewhere, NULL, 'duplicates')", DUPLICATES_SCHEMA.names),
         }
         for table, (kind, columns) in kinds.items():
-            day = f"FROM {ref(table)} AS _record WHERE event_date = DATE '{self.day}'"
+            day = f"FROM {ref(table)} AS _headrace_record WHERE event_date = DATE '{self.day}'"
             stays = absent_from(records, prefix="_" if table == tables.daily else "")
             gone = self._warehouse.query(f"SELECT {kind} AS kind, COUNT(*) AS n {day} AND NOT {stays} GROUP BY 1")
             if len(gone):
@@ -116,7 +116,7 @@ class Candidate:
         live = self._warehouse.ref(self.tables.live)
         return f"""(SELECT DISTINCT *, TRUE AS elsewhere FROM (
             SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {live}
-            WHERE event_date = DATE '{self.day}' AND _epoch = '{self.tables.epoch}') AS _record
+            WHERE event_date = DATE '{self.day}' AND _epoch = '{self.tables.epoch}') AS _headrace_record
             WHERE {absent_from(self.messages)}
               AND NOT {absent_from(self.messages, by_message=True)})"""
 
@@ -125,9 +125,10 @@ class Candidate:
         if not self._elsewhere:
             return False
         shown = self.tables.current(["event_date", "_message_id", "_publish_time"])
-        sql = f"""SELECT 1 AS found FROM ({shown}) AS _row JOIN {self._elsewhere} AS _record
-            ON _record.message_id = _row._message_id AND _record.publish_time = _row._publish_time
-            WHERE _row.event_date = @day LIMIT 1"""
+        sql = f"""SELECT 1 AS found FROM ({shown}) AS _headrace_row JOIN {self._elsewhere} AS _headrace_record
+            ON _headrace_record.message_id = _headrace_row._message_id
+              AND _headrace_record.publish_time = _headrace_row._publish_time
+            WHERE _headrace_row.event_date = @day LIMIT 1"""
         return len(self._warehouse.query(sql, {"day": self.day})) > 0
 
     def reasons(self) -> dict[str, int]:
@@ -137,22 +138,24 @@ class Candidate:
         """A user's query as a subquery that sees the tables as they would be with this day in them. Needs @run_date."""
         ref, tables = self._warehouse.ref, self.tables
         merged = {table: ref(table) for table in (tables.daily, tables.rejected)} | {
-            table: f"(SELECT {listed(columns)} FROM {ref(table)} AS _old WHERE event_date != @run_date "
-            f"UNION ALL SELECT {listed(columns)} FROM {own} AS _new)"
+            table: f"(SELECT {listed(columns)} FROM {ref(table)} AS _headrace_old WHERE event_date != @run_date "
+            f"UNION ALL SELECT {listed(columns)} FROM {own} AS _headrace_new)"
             for table, (own, columns) in self._replacements.items()
         }
         readable = stand_ins.for_checked_rows(tables, merged[tables.daily], merged[tables.rejected])
         for name in tables.spec.reports:
             if tables.report(name) in merged:
-                readable[name] = f"SELECT * FROM {merged[tables.report(name)]} AS _rows"
+                readable[name] = f"SELECT * FROM {merged[tables.report(name)]} AS _headrace_rows"
         return stand_ins.applied(tables, query, readable)
 
     def add_report(self, name: str) -> None:
         query = self.as_published(self.tables.spec.report_queries[name])
-        given = self._warehouse.query(f"SELECT * FROM {query} AS _report LIMIT 0", {"run_date": self.day}).column_names
+        given = self._warehouse.query(
+            f"SELECT * FROM {query} AS _headrace_report LIMIT 0", {"run_date": self.day}
+        ).column_names
         columns = [column for column in given if column.lower() != "event_date"]
         selected = "".join(f"{schema.quoted(column)}, " for column in columns)
-        sql = f"SELECT {selected}@run_date AS event_date FROM {query} AS _report"
+        sql = f"SELECT {selected}@run_date AS event_date FROM {query} AS _headrace_report"
         table = self._work.saved(f"report{len(self._replacements)}", sql, {"run_date": self.day})
         self._replacements[self.tables.report(name)] = table, [*columns, "event_date"]
 
@@ -164,7 +167,7 @@ class Candidate:
             for table, (own, columns) in self._replacements.items()
             for statement in (
                 f"DELETE FROM {ref(table)} WHERE event_date = @event_date",
-                f"INSERT INTO {ref(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {own} AS _new",
+                f"INSERT INTO {ref(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {own} AS _headrace_new",
             )
         ]
 
@@ -182,7 +185,7 @@ class Candidate:
         if self.tables.in_dry_run:
             return None
         name = self.tables.held(self.day)
-        self._warehouse.save(name, f"SELECT * FROM {self.rows} AS _row")
+        self._warehouse.save(name, f"SELECT * FROM {self.rows} AS _headrace_row")
         self._warehouse.save(f"{name}_rejected", f"SELECT * FROM {self.rejected} AS _message")
         return name
 

@@ -76,12 +76,13 @@ def _volume(day: date, kept: int, kept_by_day: Mapping[date, int], band: float) 
 def _no_rows(candidate: Candidate, name: str, query: str) -> Finding:
     try:
         found = candidate.tables.warehouse.query(
-            f"SELECT *, COUNT(*) OVER () AS _found FROM {candidate.as_published(query)} AS _check LIMIT {EXAMPLE_ROWS}",
+            f"SELECT *, COUNT(*) OVER () AS _headrace_found FROM {candidate.as_published(query)} AS _check "
+            f"LIMIT {EXAMPLE_ROWS}",
             {"run_date": candidate.day},
         )
     except QueryError as error:
         return Finding(name, False, f"the check could not run: {error}")
     if not len(found):
         return Finding(name, True, "no rows")
-    examples = display.cell(display.records(found.drop_columns("_found")))[:500]
-    return Finding(name, False, f"its query returned {found['_found'][0].as_py():,} rows, such as {examples}")
+    examples = display.cell(display.records(found.drop_columns("_headrace_found")))[:500]
+    return Finding(name, False, f"its query returned {found['_headrace_found'][0].as_py():,} rows, such as {examples}")

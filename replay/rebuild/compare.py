@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from headrace import display
 from headrace.replay.rebuild.candidate import Candidate
-from headrace.schema import quoted, sql_type, type_name
+from headrace.schema import mapped, quoted, sql_type, type_name
 from headrace.tables import Tables
 
 EXAMPLES = 5
@@ -27,7 +27,7 @@ _COMMON_TYPES = (
 
 def with_digests(tables: Tables, source: str) -> str:
     """A table or subquery of rows, as a subquery that adds a hash of each row's values."""
-    return f"(SELECT *, {_digest(tables)} AS {DIGEST} FROM {source} AS _source)"
+    return f"(SELECT *, {_digest(tables)} AS {DIGEST} FROM {source} AS _headrace_source)"
 
 
 def view_with_digests(tables: Tables) -> str:
@@ -55,11 +55,11 @@ def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, 
     """
     tables = candidate.tables
     warehouse, parameters = tables.warehouse, {"day": candidate.day}
-    values = ", ".join(f"_row.{quoted(name)}" for name in tables.columns.names)
+    values = ", ".join(f"_headrace_row.{quoted(name)}" for name in tables.columns.names)
 
     def digests(source: str) -> str:
         return (
-            f"(SELECT _key, MIN({DIGEST}) AS digest, COUNT(*) AS n FROM {source} AS _row "
+            f"(SELECT _key, MIN({DIGEST}) AS digest, COUNT(*) AS n FROM {source} AS _headrace_row "
             "WHERE event_date = @day GROUP BY _key)"
         )
 
@@ -77,7 +77,7 @@ def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, 
     def rows(source: str) -> dict[str, dict[str, Any]]:
         wanted = ", ".join(f"'{event['hex']}'" for event in found)
         sql = (
-            f"SELECT {values}, _message_id, TO_HEX(_key) AS _key FROM {source} AS _row "
+            f"SELECT {values}, _message_id, TO_HEX(_key) AS _key FROM {source} AS _headrace_row "
             f"WHERE event_date = @day AND TO_HEX(_key) IN ({wanted})"
         )
         return {row.pop("_key"): row for row in display.records(warehouse.query(sql, parameters))} if found else {}
@@ -97,8 +97,8 @@ def by_content(new: Tables, old: Tables, day: date) -> dict[str, Any]:
     warehouse = new.warehouse
     stored = warehouse.schema(old.daily) or new.columns
     sides = " UNION ALL ".join(
-        f"SELECT TO_JSON_STRING(STRUCT({_shared_fields('_row', mine, theirs, 0) or 'event_date'})) AS content, "
-        f"{sign} AS side FROM {warehouse.ref(tables.daily)} AS _row WHERE event_date = @day"
+        f"SELECT TO_JSON_STRING(STRUCT({_shared_fields('_headrace_row', mine, theirs, 0) or 'event_date'})) "
+        f"AS content, {sign} AS side FROM {warehouse.ref(tables.daily)} AS _headrace_row WHERE event_date = @day"
         for tables, sign, mine, theirs in ((new, 1, new.columns, stored), (old, -1, stored, new.columns))
     )
     changes = f"""SELECT IF(SUM(side) > 0, 'added', 'removed') AS kind, content, ABS(SUM(side)) AS copies
@@ -145,10 +145,7 @@ def _comparable(value: str, mine: pa.Field, theirs: pa.Field, depth: int) -> str
         return value
     if pa.types.is_list(mine.type):
         elements = (field.with_type(field.type.value_type) for field in (mine, theirs))
-        item = _comparable(f"_item{depth}", next(elements), next(elements), depth + 1)
-        return (
-            f"ARRAY(SELECT {item} FROM UNNEST({value}) AS _item{depth} WITH OFFSET AS _at{depth} ORDER BY _at{depth})"
-        )
+        return mapped(value, lambda item: _comparable(item, next(elements), next(elements), depth + 1), depth)
     kinds = {type_name(mine), type_name(theirs)}
     if kinds == {"RECORD"} and (fields := _shared_fields(value, mine.type, theirs.type, depth)):
         return f"IF({value} IS NULL, NULL, STRUCT({fields}))"

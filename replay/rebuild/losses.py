@@ -140,7 +140,7 @@ def days_in_tables(tables: Tables, days: Collection[date]) -> set[date]:
         f"""SELECT DISTINCT event_date FROM (
               SELECT event_date FROM {recorded_messages(tables)} AS _recorded
               UNION ALL SELECT event_date FROM {tables.warehouse.ref(tables.live)}
-            ) AS _record WHERE event_date BETWEEN @first AND @last""",
+            ) AS _headrace_record WHERE event_date BETWEEN @first AND @last""",
         {"first": min(days), "last": max(days)},
     )
     return set(found["event_date"].to_pylist())
@@ -174,7 +174,7 @@ def missing_messages(
                 SELECT *, TRUE AS in_a_run FROM {recorded_messages(tables, only_kept, replaced)} AS _recorded
                 UNION ALL SELECT event_date, _message_id, _publish_time, FALSE FROM {tables.warehouse.ref(tables.live)}
                 WHERE _epoch = @epoch{recently}
-              ) AS _record
+              ) AS _headrace_record
               WHERE {" AND ".join([*conditions, absent_from(archived, by_message)])}
               GROUP BY event_date, message_id, publish_time
             ) AS _missing GROUP BY event_date""",
@@ -189,10 +189,11 @@ def drop_streamed_rows(tables: Tables, archived: str, run: Run) -> None:
     A row is archived before it is streamed, so one that came before the run began and is not in `archived` is lost.
     """
     tables.warehouse.query(
-        f"""DELETE FROM {tables.warehouse.ref(tables.live)} AS _live
+        f"""DELETE FROM {tables.warehouse.ref(tables.live)} AS _headrace_live
             WHERE event_date = @day AND _arrived_at < @began AND NOT EXISTS (
               SELECT 1 FROM {archived} AS _archived
-              WHERE _archived.message_id = _live._message_id AND _archived.publish_time = _live._publish_time)""",
+              WHERE _archived.message_id = _headrace_live._message_id
+                AND _archived.publish_time = _headrace_live._publish_time)""",
         {"day": run.day, "began": run.started_at},
     )
 

@@ -33,17 +33,18 @@ def staged_sources(work: WorkTables, staged: Iterable[Staged]) -> tuple[str, str
     copies = work.staged("copies", pa.schema(map(schema.unmarked, row_schema)), rows)
     values = {name: _with_json(name, field) for field in row_schema for name in [schema.quoted(field.name)]}
     if any(name != value for name, value in values.items()):
-        copies = f"(SELECT {', '.join(f'{value} AS {name}' for name, value in values.items())} FROM {copies} AS _copy)"
+        selected = ", ".join(f"{value} AS {name}" for name, value in values.items())
+        copies = f"(SELECT {selected} FROM {copies} AS _headrace_copy)"
     return copies, work.staged("away", REJECTED_SCHEMA, turned_away)
 
 
 def rank_together(work: WorkTables, days: Mapping[date, Staged]) -> dict[date, Ranked]:
     """Each statement has a fixed cost, which is most of what a small day takes. These days share theirs."""
     copies, away = staged_sources(work, days.values())
-    copies = work.saved("all_copies", f"SELECT * FROM {copies} AS _copy")
+    copies = work.saved("all_copies", f"SELECT * FROM {copies} AS _headrace_copy")
     rows, rejected, losers, messages, counts = _rank(work, copies, away)
     sources = [
-        work.saved("rows", f"SELECT * FROM {rows} AS _row"),
+        work.saved("rows", f"SELECT * FROM {rows} AS _headrace_row"),
         rejected,
         work.saved("losers", f"SELECT * FROM {losers} AS _loser"),
         work.saved("messages", f"SELECT * FROM {messages} AS _message"),
@@ -72,13 +73,13 @@ def _rank(work: WorkTables, copies: str, away: str) -> tuple[str, str, str, str,
     tables, names = work.tables, work.tables.row_schema.names
     rivals = work.saved(
         "rivals",
-        f"SELECT * FROM {copies} AS _copy "
+        f"SELECT * FROM {copies} AS _headrace_copy "
         f"WHERE _key IN (SELECT _key FROM {copies} AS _each GROUP BY _key HAVING COUNT(*) > 1)",
     )
     winners = work.saved("winners", tables.winners(rivals, names))
-    rows = f"""(SELECT {listed(names)} FROM {copies} AS _copy
-        WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner WHERE _winner._key = _copy._key)
-        UNION ALL SELECT {listed(names)} FROM {winners} AS _winner)"""
+    rows = f"""(SELECT {listed(names)} FROM {copies} AS _headrace_copy
+        WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _headrace_winner WHERE _headrace_winner._key = _headrace_copy._key)
+        UNION ALL SELECT {listed(names)} FROM {winners} AS _headrace_winner)"""
     # A redelivered message is in the archive twice, and counts once.
     rejected = work.saved(
         "rejected",
@@ -86,22 +87,24 @@ def _rank(work: WorkTables, copies: str, away: str) -> tuple[str, str, str, str,
         "QUALIFY ROW_NUMBER() OVER (PARTITION BY event_date, message_id, publish_time ORDER BY outcome, reason) = 1",
     )
     losers = f"""(SELECT DISTINCT event_date, _message_id AS message_id, _publish_time AS publish_time,
-        FALSE AS elsewhere FROM {rivals} AS _rival WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _winner
-          WHERE _winner.event_date = _rival.event_date AND _winner._message_id = _rival._message_id
-            AND _winner._publish_time = _rival._publish_time))"""
+        FALSE AS elsewhere FROM {rivals} AS _headrace_rival
+        WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _headrace_winner
+          WHERE _headrace_winner.event_date = _headrace_rival.event_date
+            AND _headrace_winner._message_id = _headrace_rival._message_id
+            AND _headrace_winner._publish_time = _headrace_rival._publish_time))"""
     messages = (
-        f"(SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {copies} AS _copy "
+        f"(SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {copies} AS _headrace_copy "
         f"UNION ALL SELECT event_date, message_id, publish_time FROM {away})"
     )
     distinct_rivals = f"(SELECT DISTINCT event_date, _key, _message_id, _publish_time FROM {rivals})"
     found = tables.warehouse.query(
         f"""SELECT event_date, kind, COUNT(*) AS n FROM (
-              SELECT event_date, 'copies' AS kind FROM {copies} AS _copy
+              SELECT event_date, 'copies' AS kind FROM {copies} AS _headrace_copy
               UNION ALL SELECT event_date, 'rivals' FROM {rivals}
-              UNION ALL SELECT event_date, 'distinct_rivals' FROM {distinct_rivals} AS _rival
+              UNION ALL SELECT event_date, 'distinct_rivals' FROM {distinct_rivals} AS _headrace_rival
               UNION ALL SELECT event_date, 'winners' FROM {winners}
               UNION ALL SELECT event_date, outcome FROM {rejected}
-            ) AS _record GROUP BY event_date, kind"""
+            ) AS _headrace_record GROUP BY event_date, kind"""
     )
     sizes: dict[date, Counter[str]] = defaultdict(Counter)
     for row in found.to_pylist():
@@ -124,9 +127,8 @@ def _with_json(value: str, field: pa.Field, depth: int = 0) -> str:
     if schema.unmarked(field).equals(field, check_metadata=True):
         return value
     if pa.types.is_list(field.type):
-        item = _with_json(f"_item{depth}", field.with_type(field.type.value_type), depth + 1)
-        items = f"UNNEST({value}) AS _item{depth} WITH OFFSET AS _place{depth}"
-        return f"ARRAY(SELECT {item} FROM {items} ORDER BY _place{depth})"
+        element = field.with_type(field.type.value_type)
+        return schema.mapped(value, lambda item: _with_json(item, element, depth + 1), depth)
     if pa.types.is_struct(field.type):
         names = {schema.quoted(child.name): child for child in field.type}
         children = ", ".join(

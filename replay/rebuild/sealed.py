@@ -12,9 +12,9 @@ def with_stored(work: WorkTables, day: date, copies: str, away: str) -> tuple[st
     What was kept or counted as a duplicate stands. What was turned away is judged again if it has come again.
     """
     tables, names = work.tables, listed(work.tables.row_schema.names)
-    ids = "(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {} AS _row)".format
+    ids = "(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {} AS _headrace_row)".format
     rows, turned_away = (
-        f"(SELECT * FROM {tables.warehouse.ref(table)} AS _record WHERE event_date = DATE '{day}')"
+        f"(SELECT * FROM {tables.warehouse.ref(table)} AS _headrace_record WHERE event_date = DATE '{day}')"
         for table in (tables.daily, tables.rejected)
     )
     losers = work.saved(
@@ -25,12 +25,12 @@ def with_stored(work: WorkTables, day: date, copies: str, away: str) -> tuple[st
     standing = f"({ids(rows)} UNION ALL (SELECT message_id, publish_time FROM {losers} AS _loser WHERE NOT elsewhere))"
     all_copies = work.saved(
         "all_copies",
-        f"SELECT {names} FROM {copies} AS _record WHERE {absent_from(standing, prefix='_')} "
-        f"UNION ALL SELECT {names} FROM {rows} AS _stored",
+        f"SELECT {names} FROM {copies} AS _headrace_record WHERE {absent_from(standing, prefix='_')} "
+        f"UNION ALL SELECT {names} FROM {rows} AS _headrace_stored",
     )
     all_away = work.saved(
         "all_away",
-        f"SELECT * FROM {away} AS _record WHERE {absent_from(standing)} UNION ALL "
-        f"SELECT * FROM {turned_away} AS _record WHERE {absent_from(away)} AND {absent_from(ids(copies))}",
+        f"SELECT * FROM {away} AS _headrace_record WHERE {absent_from(standing)} UNION ALL "
+        f"SELECT * FROM {turned_away} AS _headrace_record WHERE {absent_from(away)} AND {absent_from(ids(copies))}",
     )
     return all_copies, all_away, losers

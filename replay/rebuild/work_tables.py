@@ -45,9 +45,9 @@ def absent_from(source: str, by_message: bool = False, prefix: str = "") -> str:
     """
     theirs, ours = (
         f"REGEXP_REPLACE({column}, '{RECORD_SUFFIX}', '')" if by_message else column
-        for column in ("_other.message_id", f"_record.{prefix}message_id")
+        for column in ("_other.message_id", f"_headrace_record.{prefix}message_id")
     )
     return (
         f"NOT EXISTS (SELECT 1 FROM {source} AS _other "
-        f"WHERE {theirs} = {ours} AND _other.publish_time = _record.{prefix}publish_time)"
+        f"WHERE {theirs} = {ours} AND _other.publish_time = _headrace_record.{prefix}publish_time)"
     )

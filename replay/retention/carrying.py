@@ -12,7 +12,7 @@ from headrace.errors import QueryError, UsageError
 from headrace.job import Job
 from headrace.replay.rebuild.candidate import commit
 from headrace.replay.runs import Run
-from headrace.schema import quoted, sql_type, type_name
+from headrace.schema import mapped, quoted, sql_type, type_name
 from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, listed
 from headrace.timed_names import time_of
 
@@ -32,7 +32,7 @@ def carry(old: Job, new: Job, sealed: Mapping[date, Run]) -> None:
     try:
         warehouse.query(
             f"INSERT INTO {ref(new.tables.daily)} ({listed(values)}) "
-            f"SELECT {', '.join(values.values())} FROM {ref(old.tables.daily)} AS _row {days}"
+            f"SELECT {', '.join(values.values())} FROM {ref(old.tables.daily)} AS _headrace_row {days}"
         )
     except QueryError:
         for field in (field for field in new.tables.columns if values.get(field.name, "`")[0] != "`"):
@@ -43,7 +43,7 @@ def carry(old: Job, new: Job, sealed: Mapping[date, Run]) -> None:
         (old.tables.duplicates, new.tables.duplicates, DUPLICATES_SCHEMA),
     ):
         names = listed(schema.names)
-        warehouse.query(f"INSERT INTO {ref(into)} ({names}) SELECT {names} FROM {ref(source)} AS _row {days}")
+        warehouse.query(f"INSERT INTO {ref(into)} ({names}) SELECT {names} FROM {ref(source)} AS _headrace_row {days}")
     if new.spec.unstored:
         warehouse.query(new.tables.unquoting_rejections("TRUE"))
     for run in sealed.values():
@@ -54,7 +54,7 @@ def carry(old: Job, new: Job, sealed: Mapping[date, Run]) -> None:
 
 def _refuse_uncastable(old: Job, was: pa.Field, field: pa.Field, value: str, days: Iterable[date]) -> None:
     for day in sorted(days):
-        rows = f"FROM {old.tables.warehouse.ref(old.tables.daily)} AS _row WHERE event_date = DATE '{day}'"
+        rows = f"FROM {old.tables.warehouse.ref(old.tables.daily)} AS _headrace_row WHERE event_date = DATE '{day}'"
         try:
             old.tables.warehouse.query(f"SELECT MAX(LENGTH(TO_JSON_STRING({value}))) AS n {rows}")
         except QueryError as error:
@@ -77,10 +77,7 @@ def _cast(value: str, was: pa.Field, field: pa.Field, zone: str, depth: int) -> 
             field.with_type(field.type.value_type),
             was.with_type(was.type.value_type) if was_list else was,
         )
-        item = _cast(f"_item{depth}", old_element, element, zone, depth + 1)
-        return (
-            f"ARRAY(SELECT {item} FROM UNNEST({items}) AS _item{depth} WITH OFFSET AS _at{depth} ORDER BY _at{depth})"
-        )
+        return mapped(items, lambda item: _cast(item, old_element, element, zone, depth + 1), depth)
     if new in ("JSON", "STRING") and (new == "JSON" or was_list or old == "RECORD"):
         return f"IF({value} IS NULL, NULL, {'TO_JSON' if new == 'JSON' else 'TO_JSON_STRING'}({value}))"
     if was_list or (old == "RECORD") != (new == "RECORD"):
@@ -119,7 +116,7 @@ def settled_records(old: Job, day: date, items: Iterable[Archived]) -> set[tuple
         f"""SELECT DISTINCT message_id, publish_time FROM (
               SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {ref(tables.daily)}
               UNION ALL SELECT event_date, message_id, publish_time FROM {ref(tables.duplicates)} WHERE NOT elsewhere
-            ) AS _record WHERE event_date = @day AND publish_time >= @since""",
+            ) AS _headrace_record WHERE event_date = @day AND publish_time >= @since""",
         {"day": day, "since": since},
     )
     return set(zip(found["message_id"].to_pylist(), found["publish_time"].to_pylist(), strict=True))
