@@ -127,7 +127,7 @@ class Rebuild:
                 if runs.erasures_begun(self.job.tables) == erasures:
                     raise
                 log.info("An erasure has begun; starting again with the days that are left.")
-        if self.job.spec.lookbacks:
+        if self.job.spec.lookbacks or course.settled:  # A sealed day may have the reports of an earlier spec.
             yield from self._last_reports(course)
 
     def _last_reports(self, course: _Course) -> Iterator[Run]:

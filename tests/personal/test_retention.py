@@ -196,3 +196,15 @@ def test_purged_letters_stay_in_the_archive(site):
     assert [letter.reason for letter in p.pipeline.dead_letters()] == ["price: not a number"]
     assert p.pipeline.purge().purged == 1 and p.pipeline.dead_letters() == []
     assert p.pipeline.replay(FIRST)[0].rejected == 2
+
+
+def test_a_sealed_day_that_looked_back_does_not_stay_pending_once_no_report_does(site):
+    p = site(SPEC)
+    arrive(p, 40, 0, sale("a"), sale("b", SECOND, price=2))
+    p.pipeline.replay(pending=True)
+    assert p.pipeline.status().sealed == [FIRST, SECOND]
+    p.write_spec(SPEC.replace("    lookback: 1d\n", "").replace(", @run_date - 1", ""))
+    arrive(p, 1, 10, sale("c"))
+    assert [day.date for day in p.pipeline.replay(pending=True)] == [FIRST, SECOND]
+    assert p.pipeline.status().pending == []
+    assert [row["total"] for row in p.query("SELECT total FROM takings ORDER BY event_date")] == ["2", "2"]

@@ -23,7 +23,7 @@ from tests.stateful import comparing, shapes, transforms
 from tests.stateful.comparing import between, same
 from tests.stateful.events import Events, parsed, serials_in
 from tests.stateful.model import Model, Refused, Run
-from tests.stateful.spec import CHOICES, ROLLING, RULE, SHAPES, Spec
+from tests.stateful.spec import CHOICES, RULE, SHAPES, Spec
 
 MIDNIGHT_SECONDS = 10
 RETAINED_DAYS = 30
@@ -186,8 +186,6 @@ class Driver:
 
     def _only_reports(self, results):
         """The days among these whose rows were left as they were."""
-        if self.model.spec.report != ROLLING:
-            return set()
         runs = self.pipeline.query(f"SELECT run_id FROM {self.name}_runs WHERE action = 'reports'")
         return {result.date for result in results if result.run_id in runs["run_id"].to_pylist()}
 
