@@ -4,13 +4,16 @@ BIN := .venv/bin
 # Beam takes several times as long to import without cached bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-install test-memory lint soak bench lock
+.PHONY: demo test test-long test-quick test-install test-memory lint soak bench lock
 
 demo: .venv/.installed
 	$(BIN)/headrace demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 -m "not long"
+
+test-long: .venv/.installed-dev
+	$(BIN)/pytest -n 3 -m long
 
 test-quick: .venv/.installed-dev
 	$(BIN)/pytest --quick --quiet -rfE

@@ -7,6 +7,8 @@ import pytest
 from headrace import Pipeline
 from tests.answers.conftest import COLUMNS, event
 
+pytestmark = pytest.mark.long
+
 RECENT = "SELECT SUM(n) AS total FROM orders WHERE event_date BETWEEN DATE_SUB(@run_date, INTERVAL 2 DAY) AND @run_date"
 ROLLING = f"{COLUMNS}reports: {{recent: {{lookback: 2d, sql: '{RECENT}'}}}}\n"
 TOTALS = "SELECT total FROM recent ORDER BY event_date"

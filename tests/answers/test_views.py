@@ -9,6 +9,8 @@ from headrace.spec import parse_spec
 from tests.answers.conftest import COLUMNS, event
 from tests.support.project import ROOT
 
+pytestmark = pytest.mark.long
+
 FEED = ROOT / "examples/change-feed"
 VIEWS = """
 views:

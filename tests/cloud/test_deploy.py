@@ -3,6 +3,7 @@
 import json
 from functools import partial
 
+import pytest
 from apache_beam.portability import common_urns
 from apache_beam.portability.api import beam_runner_api_pb2 as protos
 
@@ -16,6 +17,8 @@ from headrace.replay.stage.pipeline import stage_days
 from headrace.startup import read_plan
 from tests.cloud.conftest import CHANGES, IMAGE
 from tests.consumer.support import read_until
+
+pytestmark = pytest.mark.long
 
 
 def shape(graph):

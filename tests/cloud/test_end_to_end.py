@@ -3,11 +3,14 @@
 import json
 from datetime import date
 
+import pytest
 from sqlglot import exp
 
 from headrace.sql import parse
 from headrace.storage.bucket import BucketStore
 from tests.support.http import Refusal
+
+pytestmark = pytest.mark.long
 
 GCP = ("--target", "gcp")
 SPEC = """

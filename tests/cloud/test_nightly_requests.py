@@ -4,12 +4,16 @@ import logging
 import threading
 from collections import Counter
 
+import pytest
+
 from headrace import Pipeline
 from headrace.replay.stage import runner
 from headrace.startup import prepare
 from headrace.storage import concurrently
 from headrace.storage.bucket import BucketStore
 from tests.support.decoding import messages_of
+
+pytestmark = pytest.mark.long
 
 
 def order(number, day):

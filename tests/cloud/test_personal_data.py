@@ -9,6 +9,8 @@ from headrace.replay.retention import expiry
 from headrace.storage.bucket import BucketStore
 from tests.personal.conftest import holders
 
+pytestmark = pytest.mark.long
+
 GCP = ("--target", "gcp")
 ANN, BOB, CY = "ann.marker@example.com", "bob@example.com", "cy.marker@example.com"
 SPEC = """

@@ -18,7 +18,10 @@ from headrace.pubsub import Leases
 from headrace.spec import parse_spec
 from tests.support.decoding import messages_of
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the caps")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the caps"),
+]
 
 SPEC = "name: trips\ncolumns: {id: STRING}\n"
 

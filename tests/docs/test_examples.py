@@ -13,6 +13,8 @@ import pytest
 
 from tests.support.project import HEADRACE, ROOT
 
+pytestmark = pytest.mark.long
+
 EXAMPLES = sorted(path.parent.name for path in ROOT.glob("examples/*/README.md"))
 #: `make test` installs examples/requirements.lock here.
 PACKAGES = Path(sys.prefix) / "examples"

@@ -15,6 +15,8 @@ from tests.faults.launcher import shrink_rounds
 from tests.faults.proxy import Code, error_reply, fail, in_turn, lose_reply
 from tests.faults.rig import Rig, wait_for
 
+pytestmark = pytest.mark.long
+
 LONG_RULE = "количество не может быть отрицательным " * 20
 SPEC = f"""
 name: notes

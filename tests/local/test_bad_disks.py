@@ -11,6 +11,8 @@ from headrace.infra.local import process
 from headrace.infra.local.server import serving
 from tests.faults.rig import wait_for
 
+pytestmark = pytest.mark.long
+
 SPEC = "name: orders\ncolumns: {id: STRING, day: DATE, note: STRING}\nkey: id\ntime: day\n"
 UNLIMITED = resource.RLIM_INFINITY
 

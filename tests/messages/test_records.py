@@ -3,8 +3,12 @@
 import gzip
 import json
 
+import pytest
+
 from headrace.replay.stage import workers
 from tests.replay.helpers import archive_objects, ids, summary
+
+pytestmark = pytest.mark.long
 
 SPEC = """
 name: sales

@@ -13,6 +13,8 @@ from headrace.replay.rebuild import days
 from headrace.storage.folder import FolderStore
 from tests.support import decoding, schemas
 
+pytestmark = pytest.mark.long
+
 ANN, BOB, CY = "ann.marker@example.com", "bob@example.com", "cy@example.com"
 SPEC = """
 name: visits

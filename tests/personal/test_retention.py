@@ -7,6 +7,8 @@ from headrace.errors import UsageError
 from headrace.replay.retention import expiry
 from tests.support import decoding
 
+pytestmark = pytest.mark.long
+
 SPEC = """
 name: sales
 key: [id]

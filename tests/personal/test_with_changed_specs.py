@@ -3,9 +3,13 @@
 from datetime import UTC, date, datetime, timedelta
 from unittest import mock
 
+import pytest
+
 from headrace.archive.epoch import Archive
 from headrace.replay.retention import expiry
 from tests.replay.helpers import archive_objects
+
+pytestmark = pytest.mark.long
 
 SPEC = """
 name: sales

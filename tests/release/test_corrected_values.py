@@ -14,6 +14,8 @@ from headrace.spec import parse_spec
 from tests.release.versions import Version
 from tests.support.environments import outside_the_checkout
 
+pytestmark = pytest.mark.long
+
 ZONED = "{type: TIMESTAMP, format: '%Y-%m-%d %H:%M %Z'}"
 
 

@@ -11,6 +11,8 @@ from headrace.infra.local.server import serving
 from tests.cloud.conftest import bigquery, cloud_spec, dataflow, storage  # noqa: F401
 from tests.release.conftest import HELD, HELD_REPLACEMENT, LOADED, REPLACED, STREAMED, TABLES, UNPUBLISHED
 
+pytestmark = pytest.mark.long
+
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 

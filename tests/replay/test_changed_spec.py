@@ -5,6 +5,8 @@ from headrace.startup import prepare
 from tests.replay.helpers import SPEC, WAREHOUSE, archive_objects, contents, ids, killed, sales, streamed, summary
 from tests.support.decoding import archive, messages_of
 
+pytestmark = pytest.mark.long
+
 IN_AUCKLAND = SPEC + "timezone: Pacific/Auckland\n"
 
 

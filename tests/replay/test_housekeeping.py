@@ -1,6 +1,8 @@
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 
+import pytest
+
 from headrace import clients, timed_names
 from headrace.archive import epoch
 from headrace.startup import prepare
@@ -17,6 +19,8 @@ from tests.replay.helpers import (
     summary,
 )
 from tests.support.decoding import archive, messages_of
+
+pytestmark = pytest.mark.long
 
 
 def test_tiny_writes_over_many_days_end_in_few_objects_that_hold_every_message(project):

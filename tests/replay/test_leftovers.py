@@ -1,6 +1,10 @@
 """Rows that must go, or must be allowed to move, when a loss is accepted or the epoch changes."""
 
+import pytest
+
 from tests.replay.helpers import SPEC, archive_objects, ids, sales, streamed
+
+pytestmark = pytest.mark.long
 
 DAY = "2024-03-01"
 IN_AUCKLAND = "timezone: Pacific/Auckland\n"

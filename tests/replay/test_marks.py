@@ -8,10 +8,13 @@ import pytest
 from headrace.archive.loads import Loads
 from headrace.archive.marks import Marks
 from headrace.replay import changed_days
+from headrace.replay.stage import runner
 from headrace.startup import prepare
 from headrace.storage.folder import FolderStore
 from tests.replay.helpers import SPEC, archive_objects, ids, replayed, sales, trickle
 from tests.support.decoding import archive
+
+pytestmark = pytest.mark.long
 
 FIRST = date(2024, 3, 1)
 
@@ -72,6 +75,7 @@ def cost(command):
         return call
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "LOOK_EVERY_SECONDS", 600)  # Each look at a job's progress is a listing.
         for method in ("create", "open", "read", "exists", "objects", "delete"):
             patch.setattr(FolderStore, method, counting(method, getattr(FolderStore, method)))
         command()

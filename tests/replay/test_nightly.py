@@ -16,6 +16,8 @@ from headrace.storage.folder import FolderStore
 from tests.replay.helpers import SPEC, archive_objects, ids, replayed, sales, streamed, trickle
 from tests.support.decoding import archive
 
+pytestmark = pytest.mark.long
+
 
 def archived_ids(p):
     held = prepare(p.spec, p.target).archive

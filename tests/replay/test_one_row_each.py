@@ -3,10 +3,14 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from headrace import identity
 from headrace.backoff import poll
 from headrace.startup import prepare
 from tests.replay.helpers import SPEC, ids, sales, streamed
+
+pytestmark = pytest.mark.long
 
 FALLBACK = SPEC.replace("id: STRING", "id: {type: STRING, from: [id, old_id]}")
 TIMELESS = SPEC.replace("time: sold_at\n", "")

@@ -11,6 +11,8 @@ from headrace.infra.local import memory
 from tests.replay.helpers import SPEC, contents, ids, sales, summary
 from tests.support.decoding import archive
 
+pytestmark = pytest.mark.long
+
 
 def test_a_name_that_another_pipeline_or_a_person_has_is_refused(project):
     p = project(SPEC)

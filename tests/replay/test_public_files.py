@@ -2,11 +2,13 @@
 
 import json
 
+import pytest
+
 from headrace import clients
 from tests.replay.helpers import contents, summary
 from tests.support.project import SHARED, example_spec, needs_shared_data
 
-pytestmark = needs_shared_data
+pytestmark = [pytest.mark.long, needs_shared_data]
 TAXI = SHARED / "data" / "taxi_trips_2019-03.csv"
 
 

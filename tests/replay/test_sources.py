@@ -10,6 +10,8 @@ from headrace.replay.new_epoch import building, switch
 from headrace.replay.rebuild import judging, losses
 from tests.replay.helpers import SPEC, archive_objects, contents, ids, killed, sales, streamed
 
+pytestmark = pytest.mark.long
+
 DAY = "2024-03-01"
 STRICT = SPEC + "checks: {max_rejected: 0.3}\n"
 IN_AUCKLAND = "timezone: Pacific/Auckland\n"

@@ -14,6 +14,8 @@ from tests.messages.shapes import SHAPED, shaped_project
 from tests.replay.helpers import SPEC, contents, ids, sales
 from tests.support.project import SHARED, example_spec, needs_shared_data
 
+pytestmark = pytest.mark.long
+
 FAST = "stream: {window: 50ms}\n"
 
 
