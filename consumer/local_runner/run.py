@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from headrace import backoff, clients, startup
+from headrace.append import appender
 from headrace.beam_internals.direct_runner import run_in_rounds
 from headrace.consumer.local_runner.counts import Counts
 from headrace.consumer.local_runner.idle import Idleness
@@ -60,6 +61,7 @@ def run(
         finally:
             rounds.at_work.close()
             intake.close()
+            appender(job.target, job.tables.live).hang_up()
     counts.report(final=True)
     if rounds.superseded:
         raise HeadraceError(

@@ -6,6 +6,7 @@ own. An error about the table or its schema is treated as an outage, and waited 
 
 import logging
 import time
+from contextlib import suppress
 from functools import cache, partial
 from threading import Lock
 
@@ -67,6 +68,12 @@ class Appender:
         if refused:
             log.warning("%d of %d rows could not be appended to %s.", len(refused), len(rows), self._table)
         return dict(sorted(refused.items()))
+
+    def hang_up(self) -> None:
+        """Close the calls that are not in use. Each takes up a connection and a thread, here and at the server."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
     def _write(self, rows: pa.Table) -> dict[int, str]:
         unwritten = np.ones(len(rows), bool)

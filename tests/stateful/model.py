@@ -390,7 +390,7 @@ class Model:
         if not (run.stored or day.sealed) and (not day.published or day.published.rows):
             run.failed.add("empty_archive")
         else:
-            run.failed |= set(_failed_checks(run, date, kept))
+            run.failed |= set(_failed_checks(spec.check, run, date, kept))
             if not run.rows and day.visible:
                 # A day may become empty if a row that it shows has gone to another day.
                 moved = [message.parent in run.parents and message not in run.verdicts for message in day.visible]
@@ -411,7 +411,7 @@ class Model:
 
     def redo_reports(self, date, kept):
         published = self.days[date].published
-        failed = set(_failed_checks(published, date, kept))
+        failed = set(_failed_checks(self.spec.check, published, date, kept))
         run = replace(published, failed=failed, overridden=published.failed, doubtful=set())
         return replace(run, looked_back=self._day_before(date), reported_by=self.spec)
 
@@ -535,8 +535,8 @@ def _numbered(records, arrival, **origin):
     return tuple(Message(next(_numbers), *record, arrival, parent, **origin) for record in records)
 
 
-def _failed_checks(run, date, kept):
-    check, counts = run.spec.check, run.counts
+def _failed_checks(check, run, date, kept):
+    counts = run.counts
     usual = kept.get(date - timedelta(days=1)) or kept.get(date - timedelta(days=7))
     if (
         (check == "max_rejected" and counts["rejected"] > CHECKS[check] * counts["raw"])
