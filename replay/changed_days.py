@@ -21,8 +21,7 @@ def look(job: Job, may_begin: bool) -> Standing:
     if (marked := archive.marks.days()) is not None:
         # A day that is past `retention.tables` keeps its mark, in case the retention is lengthened.
         first = runs.first_day_kept(job.spec)
-        days = {day for day in marked if day >= first} | runs.held(job.tables).keys()
-        return Standing.read(job, archive.relisted(Listing.of_no_days(), days))
+        return Standing.read(job, archive.relisted(Listing.of_no_days(), (day for day in marked if day >= first)))
     standing = Standing.read(job)
     if may_begin and sum(len(each.every_object) for each in standing.archived.values()) > OBJECTS_LISTED_WHOLE:
         archive.marks.begin(lambda: Standing.read(job).changed)

@@ -240,13 +240,18 @@ class Standing:
     stale: set[date]
     #: The days that are past `retention.tables`. They are never stale.
     past: set[date]
+    #: The days that were held, never published, and have no messages any more, as after refiling. They are not held.
+    emptied: set[date]
 
     @classmethod
     def read(cls, job: Job, listing: Listing | None = None) -> "Standing":
-        """Without a `listing`, the whole archive is listed."""
+        """Without a `listing`, the whole archive is listed. A held day that it lacks is listed anew."""
         tables = job.tables
         runs, holds, by_hand = published(tables), held(tables), altered(tables)
         listing = listing or Listing(job.archive.days())
+        listing = job.archive.relisted(listing, (day for day in holds if day not in listing.days))
+        emptied = {day for day, run in holds.items() if run.objects} - runs.keys() - listing.days.keys()
+        holds = {day: run for day, run in holds.items() if day not in emptied}
         every, first = listing.days.keys() | runs.keys(), first_day_kept(job.spec)
         past = {day for day in every if day < first}
         changed = {
@@ -255,7 +260,8 @@ class Standing:
             if day not in runs or runs[day].archive_fingerprint != listing.days.get(day, Sources()).fingerprint
         }
         replanned = {day for day, run in runs.items() if not _has_plan_of(job, run)}
-        return cls(runs, holds, listing, by_hand, changed, (changed | replanned | by_hand.keys()) - past, past)
+        stale = (changed | replanned | by_hand.keys()) - past
+        return cls(runs, holds, listing, by_hand, changed, stale, past, emptied)
 
     @property
     def archived(self) -> dict[date, Sources]:

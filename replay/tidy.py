@@ -75,7 +75,7 @@ def _drop_live(job: Job, standing: Standing) -> int:
 def _drop_tables(job: Job, standing: Standing, abandoned: datetime) -> int:
     """A table goes only if its name holds one that this pipeline made at random, or is that of a held candidate."""
     tables = job.tables
-    finished = {tables.held(day) for day in standing.published.keys() - standing.held.keys()}
+    finished = {tables.held(day) for day in (standing.published.keys() - standing.held.keys()) | standing.emptied}
     dropped = {name for name in tables.held_tables() if name.removesuffix("_rejected") in finished}
     dropped |= {*tables.scratch_tables(abandoned), *left_by_switches(job, Catalog.read(job.archive.store))}
     for name in dropped:

@@ -3,6 +3,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from headrace import clients
 from headrace.replay.rebuild.candidate import Candidate
 from headrace.replay.rebuild.days import Rebuild
 from headrace.startup import prepare
@@ -185,3 +186,15 @@ def test_audit_names_what_is_missing_extra_or_different_and_replay_mends_it(proj
     p.call("replay", "--date", "2024-03-01")
     p.call("audit", "--date", "2024-03-01")
     assert p.query("SELECT * FROM sales ORDER BY id") == sound
+
+
+def test_a_held_day_whose_messages_are_all_refiled_is_forgotten(shop):
+    spec = SPEC + "checks: {max_rejected: 0.1}\n"
+    p = shop(spec)
+    archive(p, [{"id": "a", "at": "2024-03-01T10:00:00Z", "amount": 1}])
+    [held] = p.pipeline.replay(pending=True)
+    assert p.pipeline.status().held == [held.date]
+    p.write_spec(spec.replace("sold_at: TIMESTAMP", "sold_at: {type: TIMESTAMP, from: [sold_at, at]}"))
+    assert [(str(day.date), day.status) for day in p.pipeline.replay(pending=True)] == [("2024-03-01", "published")]
+    assert [str(day.date) for day in p.pipeline.status().days] == ["2024-03-01"]
+    assert not [name for name in clients.warehouse(p.target).tables() if "__held_" in name]

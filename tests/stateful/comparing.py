@@ -154,7 +154,7 @@ def nothing_before(moment, archive, spared):
 
 
 def status(found, model, shown):
-    held = {date for date, day in model.days.items() if day.held}
+    held = {date for date, day in model.days.items() if day.is_held}
     same("the held days", sorted(held), found.held)
     (stale, touched), (behind, may_be_behind) = model.pending(), model.behind()
     between("the pending days", (stale | behind) - held, found.pending, (touched | may_be_behind) - held)

@@ -56,6 +56,7 @@ class Driver:
         self.archive = Path(self.pipeline.target.archive_root)
 
     def compare_tables(self):
+        self._forget_emptied_days()
         self.shown = comparing.view(self.pipeline, self.name, self.model)
         comparing.published_days(self.pipeline, self.name, self.model)
         if self.foreign:
@@ -64,6 +65,12 @@ class Driver:
             job = self.job()
             if (marked := job.archive.marks.days()) is not None:
                 same("the changed days that have no mark", set(), Standing.read(job).changed - marked)
+
+    def _forget_emptied_days(self):
+        """The manual does not say whether a day that never published outlasts its last record."""
+        for date, day in self.model.days.items():
+            if day.left and not (day.messages or day.published or any(self.archive.glob(f"**/dt={date}/*.parquet"))):
+                day.left = set()
 
     def job(self):
         return startup.inspect(self.pipeline.spec, self.pipeline.target)[0]
@@ -164,6 +171,7 @@ class Driver:
         options = {"force": force, "withdraw_replacement": withdraw, "max_days": max_days}
         with mock.patch.object(changed_days, "OBJECTS_LISTED_WHOLE", 0):
             results = {result.date: result for result in self.pipeline.replay(**_flags(which), **options)}
+        self._forget_emptied_days()
         redone = self._only_reports(results.values()) if which == "pending" else set()
         rebuilt = results.keys() - redone
         least, most = _limit(model, max_days, force, rebuilt) if max_days else _choose(model, which, force)
@@ -401,6 +409,7 @@ def _choose(model, which, force):
     if which == "pending":
         held = {date for date, day in model.days.items() if day.held and (day.stored or day.sealed)}
         least, most = (dates | held for dates in model.pending())
+        least -= {date for date in held if not (model.days[date].messages or model.days[date].published)}
     else:
         least = most = model.dates() if which == "all" else {which}
     least = model.move_misfiled(least, follow=isinstance(which, str), force=force)

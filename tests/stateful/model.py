@@ -147,6 +147,11 @@ class Day:
         return {verdict.key for message, verdict in self.rivals if visible.get(message) != verdict}
 
     @property
+    def is_held(self):
+        """The hold of a day that never published lapses once the messages that it judged have gone."""
+        return bool(self.held and (self.published or self.stored or not self.held.stored))
+
+    @property
     def may_stay_held(self):
         """A day that is held and shows no rows does not bar a switch of epoch."""
         return bool(self.held) and not self.visible
