@@ -408,7 +408,9 @@ class Model:
                 # After a change to how times are read, a rejected message may have left for its own day.
                 before = day.published.spec
                 alike = all(getattr(spec, name) == getattr(before, name) for name in ("old_at", "nulls", "transform"))
-                sure = alike or day.missing & day.visible.keys()
+                # The loss of a record is not sure to be seen while the day has another of the same message.
+                gone = {message for message in day.missing if message.parent not in run.parents}
+                sure = gone if alike else gone & day.visible.keys()
                 (run.failed if sure else run.doubtful).add("archive_shrank")
         if not day.dropped <= asked and not self.is_retried(day):
             (run.doubtful if self.looks_retried(day) else run.failed).add("held_replacement")
