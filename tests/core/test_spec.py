@@ -15,7 +15,7 @@ BASE = "name: trips\ncolumns:\n  id: STRING\n  at: TIMESTAMP\n"
         (BASE + "  n: {type: INT64, required: maybe}", "columns.n.required: expected a valid boolean"),
         (BASE + "  ID: INT64", "'id' is named twice"),
         (BASE + "  id: INT64", "line 5: .*'id' is given twice"),
-        (BASE + "  event_date: DATE", "columns.event_date: Headrace adds"),
+        (BASE + "  event_date: DATE", "columns.event_date: Headrace uses"),
         (BASE + "  unit price: NUMERIC", "cannot name a BigQuery column"),
         (BASE + "  r: RECORD", "columns.r: a RECORD needs `fields`"),
         (BASE + "  d: {type: DATE, format: dd/mm/yyyy}", "columns.d: expected the format"),
