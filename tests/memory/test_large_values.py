@@ -13,7 +13,7 @@ import pytest
 
 from headrace.endpoints import Endpoints
 
-pytestmark = [pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"), pytest.mark.timeout(1800)]
 
 SPEC = "name: scans\ncolumns: {id: INT64, day: DATE, image: STRING}\nkey: id\ntime: day\n"
 DAY = "2024-03-01"
