@@ -113,7 +113,7 @@ def _listed_in_warehouse(job: Job, eraser: Eraser, records: pa.Table) -> Iterato
 
 
 def _timed_up_to(tables: Tables, stored: pa.Schema, moment: str) -> str:
-    """The rule of `Eraser`, as a condition on `_row`."""
+    """The rule of `Eraser`, as a condition on `_headrace_row`."""
     name = tables.spec.time
     if name not in stored.names:
         return "TRUE"

@@ -39,9 +39,9 @@ class WorkTables:
 
 
 def absent_from(source: str, by_message: bool = False, prefix: str = "") -> str:
-    """A condition that `source` does not have `_record`. With `by_message`, any record of its message will do.
+    """A condition that `source` lacks `_headrace_record`. With `by_message`, any record of its message will do.
 
-    `prefix` is `_` if `_record` is a row of events, whose `message_id` and `publish_time` are named with one.
+    `prefix` is `_` if that record is a row of events, whose `message_id` and `publish_time` are named with one.
     """
     theirs, ours = (
         f"REGEXP_REPLACE({column}, '{RECORD_SUFFIX}', '')" if by_message else column
