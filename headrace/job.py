@@ -40,8 +40,9 @@ class Job:
     epoch: str
     #: The catalog's count of applied plans when this job started. Rows and runs carry it.
     generation: int
-    #: Every time rule that the epoch has used.
+    #: Every time rule that the epoch has used, and the generation since which the applied one has been in use.
     rules: tuple[str, ...]
+    rule_since: int
     #: The plan's fingerprint and settings.
     fingerprint: str
     settings: str
@@ -60,6 +61,7 @@ class Job:
             epoch=catalog.epoch,
             generation=catalog.generation,
             rules=tuple(catalog.rules),
+            rule_since=catalog.rule_since,
             fingerprint=fingerprint,
             settings=plan.settings,
             plan_object=layout.plan(fingerprint),

@@ -42,7 +42,7 @@ def apply(job: Job, catalog: Catalog, always: bool = False) -> Job:
     plans.keep(store, job.fingerprint, job.plan.dumps())
     if (wanted := described(job, catalog)) != catalog:
         catalog = catalog.change(store, **dict(wanted))
-    return replace(job, generation=catalog.generation, rules=tuple(catalog.rules))
+    return replace(job, generation=catalog.generation, rules=tuple(catalog.rules), rule_since=catalog.rule_since)
 
 
 def described(job: Job, catalog: Catalog) -> Catalog:
@@ -53,10 +53,12 @@ def described(job: Job, catalog: Catalog) -> Catalog:
         "identity": identity.identity_of(job.spec),
         "layout": _layout(job.tables),
         "views": job.spec.view_names,
-        "rules": sorted({*job.rules, job.plan.time_rule}),
+        "rules": [*(rule for rule in job.rules if rule != job.plan.time_rule), job.plan.time_rule],
     }
     if catalog.plan != job.fingerprint:
         changes |= {"plan": job.fingerprint, "generation": catalog.generation + 1, "applied_at": datetime.now(UTC)}
+        if job.rules and job.rules[-1] != job.plan.time_rule:
+            changes["rule_since"] = changes["generation"]
     return catalog.model_copy(update=changes)
 
 

@@ -97,10 +97,12 @@ def _move_records(job: Job, item: Archived, into: Archive) -> set[date]:
     """Write an object anew if some of its records belong to other days now, and return those days."""
     parts, elsewhere = [], set()
     for batch, placed in _placed(job, [item]):
-        owned = filings.owned(batch, placed.parents)
+        claims = filings.claims(batch, placed.parents)
+        owned = claims == filings.HERE
         moving = _leaving(item, owned, placed)
         days, dated = pc.if_else(moving, placed.days, item.day), moving | item.dated
-        parts.append((batch, filings.of_records(placed.parents, days, dated, owned, item.day if item.dated else None)))
+        left = (item.day, moving | (claims == filings.MOVED_AWAY)) if item.dated else None
+        parts.append((batch, filings.of_records(placed.parents, days, dated, owned, left)))
         elsewhere |= set(days.filter(moving).unique().to_pylist())
     for batch, filed in parts if elsewhere else []:
         into.write(batch, *filed, origin=item.origin)

@@ -39,8 +39,10 @@ class Catalog(BaseModel):
     applied_at: datetime | None = None
     #: The names of the applied spec's views, so that one which leaves the spec can be dropped.
     views: list[str] = []
-    #: Every way of reading the time that this epoch has used.
+    #: Every way of reading the time that this epoch has used, with the applied one last, and the generation since which
+    #: that one has been applied.
     rules: list[str] = []
+    rule_since: int = 0
     #: Earlier epochs, into which a consumer that was left running may still have written.
     retired: list[str] = []
     #: The epoch that `replay --all` is building, and, once it has begun to switch over, that epoch's own catalog.

@@ -107,8 +107,7 @@ class Eraser:
         message["data"] = self.decoder.opener.without(message, set(np.flatnonzero(erased).tolist()), self._mentions)
         message["attributes"] = message["attributes"] and self._other_attributes(message["attributes"])
         if message.get(OWNED.name):
-            owned = filings.owned(one, np.zeros(len(erased), np.int64))
-            message[OWNED.name] = "".join("01"[each] for each in owned[~erased].tolist())
+            message[OWNED.name] = filings.as_text(filings.claims(one, np.zeros(len(erased), np.int64))[~erased])
         return message
 
     def _mentions(self, text: bytes) -> bool:

@@ -54,7 +54,8 @@ def _read_twice(job: Job, sources: Sources) -> Iterator[str]:
 def _shrunk(job: Job, history: list[Run], counted: list[Summary], set_aside: list[Summary], raw: int) -> Iterator[str]:
     for run in history:
         # Under another time rule, messages that had no time may have moved to their own days.
-        if run.status != "published" or (run.time_rule != job.plan.time_rule and run.plan != job.fingerprint):
+        other_rule = run.time_rule != job.plan.time_rule and run.plan != job.fingerprint
+        if run.status != "published" or other_rule or (run.generation or 0) < job.rule_since:
             continue
         for load in (load for load in run.loads if load not in counted + set_aside):
             yield f"The archive has lost the rows of {load['file']}. Load it again with --replace."

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
+from itertools import chain
 from typing import Self
 
 import pyarrow as pa
 
 from headrace import migration
+from headrace.archive import filings
 from headrace.archive.catalog import Catalog
 from headrace.archive.objects import Archived, Damaged
 from headrace.archive.scratch import scratch_folder
@@ -28,9 +30,6 @@ from headrace.replay.runs import Finding, Run
 from headrace.replay.stage.steps import as_parquet
 from headrace.tables import DUPLICATES_SCHEMA, SCRATCH
 from headrace.timed_names import timed_name
-
-#: The columns of `losses.recorded_messages`.
-_MESSAGES = pa.schema(map(DUPLICATES_SCHEMA.field, ("event_date", "message_id", "publish_time")))
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +147,7 @@ def _loses_every_row(old: Job, new: Job, run: Run) -> bool:
     ref = old.tables.warehouse.ref
     rows = f"""SELECT 1 AS found FROM (
         SELECT * FROM {losses.recorded_messages(old.tables, only_kept=True)} AS _recorded
-        UNION ALL SELECT event_date, _message_id, _publish_time FROM {ref(old.tables.live)}
+        UNION ALL SELECT event_date, _message_id, _publish_time, FALSE FROM {ref(old.tables.live)}
       ) AS _headrace_record WHERE event_date = @day"""
     not_kept, no_duplicate, not_rejected = (
         absent_from(source, by_message=True)
@@ -181,7 +180,7 @@ def _replacements(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Iterator[tu
 
 @contextmanager
 def _messages_of(new: Job, held: list[date]) -> Iterator[str]:
-    """A subquery of the new epoch's messages. Those of a day that did not publish come from its archive."""
+    """A subquery of the new epoch's records. Those of a day that did not publish come from its archive."""
     tables, recorded = new.tables, losses.recorded_messages(new.tables)
     if not held:
         yield recorded
@@ -189,11 +188,14 @@ def _messages_of(new: Job, held: list[date]) -> Iterator[str]:
     name = f"{tables.spec.name}{SCRATCH}{timed_name()}_held"
     with scratch_folder(new.archive.store) as scratch:
         for day in held:
-            for number, batch in enumerate(new.archive.read(new.archive.sources(day).objects)):
-                columns = [pa.repeat(day, len(batch)), batch["message_id"], batch["publish_time"]]
-                scratch.write(f"{day}.{number}.parquet", as_parquet(pa.table(columns, schema=_MESSAGES)))
+            batches = chain.from_iterable(map(new.decoder.batches, new.archive.read(new.archive.sources(day).objects)))
+            for number, batch in enumerate(batches):
+                decoded = new.decoder.decode(batch)
+                records, elsewhere = decoded.records, ~filings.owned(batch, decoded.parents)
+                columns = [pa.repeat(day, len(records)), records["message_id"], records["publish_time"], elsewhere]
+                scratch.write(f"{day}.{number}.parquet", as_parquet(pa.table(columns, schema=DUPLICATES_SCHEMA)))
         try:
-            tables.warehouse.stage(name, _MESSAGES, [scratch.uri(each) for each in scratch.names()])
+            tables.warehouse.stage(name, DUPLICATES_SCHEMA, [scratch.uri(each) for each in scratch.names()])
             yield f"({recorded} UNION ALL SELECT * FROM {tables.warehouse.ref(name)})"
         finally:
             tables.warehouse.drop(name)
@@ -209,8 +211,11 @@ def _shrunk(old: Job, new: Job, snapshot: Snapshot, held: list[date]) -> Iterato
     counting = {load_id for sources in snapshot.days.values() for load_id in sources.loads}
     set_aside = {load_id for sources in snapshot.days.values() for load_id in sources.set_aside}
     replaced = old.archive.loads.records(counting & set_aside)
-    with _messages_of(new, held) as messages:
-        missing = losses.missing_messages(old.tables, messages, dropped, replaced=replaced)
+    with _messages_of(new, held) as records:
+        owned = f"(SELECT * FROM {records} AS _record WHERE NOT elsewhere)"
+        unclaimed = f"(SELECT * FROM {records} AS _headrace_record WHERE elsewhere AND {absent_from(owned)})"
+        found = losses.Found(records, unclaimed if new.spec.message.split else None)
+        missing = losses.missing_messages(old.tables, found, dropped, replaced=replaced)
     published = runs.published(old.tables)
     for day, counts in missing.items():
         # What was published or streamed after the snapshot is not in the new tables yet.

@@ -9,11 +9,12 @@ from headrace import schema, stand_ins
 from headrace.decode import reason_group
 from headrace.errors import Conflict
 from headrace.replay.rebuild import ranking
+from headrace.replay.rebuild.losses import Found
 from headrace.replay.rebuild.ranking import Ranked
 from headrace.replay.rebuild.sealed import with_stored
 from headrace.replay.rebuild.work_tables import WorkTables, absent_from
 from headrace.replay.runs import Run
-from headrace.replay.stage.steps import Staged
+from headrace.replay.stage.steps import ELSEWHERE_SCHEMA, Staged
 from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, Tables, listed
 from headrace.warehouse import Warehouse
 
@@ -62,14 +63,14 @@ class Candidate:
     def fill(self, staged: Staged, sealed: Run | None, ranked: Ranked | None) -> None:
         """`sealed` is the day's published run, if that has sealed it."""
         tables, work, uris = self.tables, self._work, staged.uris["elsewhere"]
-        unowned, earlier_losers = work.staged("elsewhere", DUPLICATES_SCHEMA, uris) if uris else None, None
+        unowned, earlier_losers = work.staged("elsewhere", ELSEWHERE_SCHEMA, uris) if uris else None, None
         if ranked is None:
             copies, away = ranking.staged_sources(work, [staged])
             if sealed:
                 copies, away, earlier_losers = with_stored(work, self.day, copies, away)
             ranked = ranking.rank(work, self.day, copies, away)
         #: Each of these is SQL that can follow FROM, as Ranked describes it.
-        self.rows, self.rejected, self.messages = ranked.rows, ranked.rejected, ranked.messages
+        self.rows, self.rejected, self._messages = ranked.rows, ranked.rejected, ranked.messages
         self._losers, self.counts = ranked.losers, dict(ranked.counts)
         if sealed and earlier_losers:
             self._add_losers(earlier_losers)
@@ -77,6 +78,11 @@ class Candidate:
                 self.counts[name] += sealed.counts["duplicates"]
         #: A subquery of the records in the day's messages that only other days own, if there are any.
         self._elsewhere = self._add_losers(unowned) if unowned else None
+        unclaimed = None
+        if self._elsewhere and tables.spec.message.split:
+            moved_away = f"(SELECT * FROM {unowned} AS _unowned WHERE moved_away)"
+            unclaimed = f"(SELECT * FROM {self._elsewhere} AS _headrace_record WHERE {absent_from(moved_away)})"
+        self.found = Found(self._messages, unclaimed, by_message=bool(tables.spec.message.split))
         if tables.spec.message.split:
             self._losers = f"({self._losers} UNION ALL {self._vanished_records()})"
         self._replacements[tables.duplicates] = self._losers, DUPLICATES_SCHEMA.names
@@ -85,9 +91,10 @@ class Candidate:
 
     def _add_losers(self, source: str) -> str:
         """Add those of these rows for `__duplicates` whose records the day does not have otherwise, and return them."""
-        added = f"(SELECT DISTINCT * FROM {source} AS _headrace_record WHERE {absent_from(self.messages)})"
+        columns = listed(DUPLICATES_SCHEMA.names)
+        added = f"(SELECT DISTINCT {columns} FROM {source} AS _headrace_record WHERE {absent_from(self._messages)})"
         self._losers = f"({self._losers} UNION ALL {added})"
-        self.messages = f"({self.messages} UNION ALL (SELECT message_id, publish_time FROM {added} AS _added))"
+        self._messages = f"({self._messages} UNION ALL (SELECT message_id, publish_time FROM {added} AS _added))"
         return added
 
     def leave_out(self, records: str) -> bool:
@@ -117,8 +124,8 @@ class Candidate:
         return f"""(SELECT DISTINCT *, TRUE AS elsewhere FROM (
             SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {live}
             WHERE event_date = DATE '{self.day}' AND _epoch = '{self.tables.epoch}') AS _headrace_record
-            WHERE {absent_from(self.messages)}
-              AND NOT {absent_from(self.messages, by_message=True)})"""
+            WHERE {absent_from(self._messages)}
+              AND NOT {absent_from(self._messages, by_message=True)})"""
 
     def lost_rows_to_other_days(self) -> bool:
         """Whether any row that readers see on this day has been refiled under another."""

@@ -272,7 +272,7 @@ class Rebuild:
                 run.status = "published"
                 candidate.publish(run, previous)
                 if any(check.name == losses.ARCHIVE_SHRANK for check in run.failed):
-                    losses.drop_streamed_rows(self.job.tables, candidate.messages, run)
+                    losses.drop_streamed_rows(self.job.tables, candidate.found, run)
                 return
             if spare_today and self._is_unfinished(run):
                 log.info("%s is not over and its volume is outside the band so far; it stays pending.", run.day)

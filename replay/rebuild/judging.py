@@ -147,13 +147,14 @@ def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: R
         return 0
     missing = losses.missing_messages(
         job.tables,
-        candidate.messages,
+        candidate.found,
         losses.dropped_loads(job.archive.loads, sources, published).values(),
         candidate.day,
         streamed_since=published.started_at if published else None,
-        # Under another time rule, a message that was rejected for having no time may have moved to its own day.
-        only_kept=published is None or published.time_rule != job.plan.time_rule,
-        by_message=bool(job.spec.message.split),
+        # Under another time rule, even one since undone, a message that had no time may have moved to its own day.
+        only_kept=not published
+        or published.time_rule != job.plan.time_rule
+        or (published.generation or 0) < job.rule_since,
     ).get(candidate.day)
     if missing is None:
         return 0

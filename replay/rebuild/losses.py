@@ -119,18 +119,40 @@ class Missing:
     streamed: int
 
 
+@dataclass(frozen=True)
+class Found:
+    """What an archive holds. Each text is a subquery with `message_id` and `publish_time`."""
+
+    #: Every record of its messages.
+    records: str
+    #: Those among them that are there only because their batch is, and that no day is known to own.
+    unclaimed: str | None
+    #: Whether a message may be split otherwise than it was, so that any record of it shows that it is there.
+    by_message: bool = True
+
+    def lacks(self, was_owned: str = "TRUE", prefix: str = "") -> str:
+        """A condition that `_headrace_record` is lost. `was_owned` is SQL for whether it counted on its day."""
+        gone = absent_from(self.records, self.by_message, prefix)
+        if not self.unclaimed:
+            return gone
+        return f"({gone} OR ({was_owned} AND NOT {absent_from(self.unclaimed, prefix=prefix)}))"
+
+
 def recorded_messages(tables: Tables, only_kept: bool = False, replaced: Collection[LoadRecord] = ()) -> str:
-    """A subquery of the messages that the published runs saw: `event_date`, `message_id` and `publish_time`.
+    """A subquery of the records that the published runs saw, with the columns of `__duplicates`.
 
     A record of a `replaced` load is left out of the day that it moved away from, since its new day may have dropped it.
     """
     ref = tables.warehouse.ref
-    kept = f"SELECT event_date, _message_id AS message_id, _publish_time AS publish_time FROM {ref(tables.daily)}"
-    duplicates = ref(tables.duplicates)
+    kept = (
+        "SELECT event_date, _message_id AS message_id, _publish_time AS publish_time, FALSE AS elsewhere "
+        f"FROM {ref(tables.daily)}"
+    )
+    duplicates = f"elsewhere IS TRUE FROM {ref(tables.duplicates)}"
     if replaced:
         duplicates += f" WHERE elsewhere IS NOT TRUE OR ({' AND '.join(map(_not_from, replaced))})"
-    others = [] if only_kept else [duplicates, ref(tables.rejected)]
-    rest = "".join(f" UNION ALL SELECT event_date, message_id, publish_time FROM {source}" for source in others)
+    others = [] if only_kept else [duplicates, f"FALSE FROM {ref(tables.rejected)}"]
+    rest = "".join(f" UNION ALL SELECT event_date, message_id, publish_time, {source}" for source in others)
     return f"({kept}{rest})"
 
 
@@ -153,15 +175,14 @@ def _not_from(load: LoadRecord) -> str:
 
 def missing_messages(
     tables: Tables,
-    archived: str,
+    archived: Found,
     dropped: Collection[LoadRecord],
     day: date | None = None,
     streamed_since: datetime | None = None,
     only_kept: bool = False,
-    by_message: bool = True,
     replaced: Collection[LoadRecord] = (),
 ) -> dict[date, Missing]:
-    """Look for each message that the tables know of in `archived`, a subquery with `message_id` and `publish_time`.
+    """Look for each message that the tables know of in the archive.
 
     The messages of the `dropped` loads are not looked for. `replaced` is that of `recorded_messages`.
     """
@@ -172,10 +193,10 @@ def missing_messages(
         f"""SELECT event_date, COUNTIF(published) AS published, COUNTIF(NOT published) AS streamed FROM (
               SELECT event_date, LOGICAL_OR(in_a_run) AS published FROM (
                 SELECT *, TRUE AS in_a_run FROM {recorded_messages(tables, only_kept, replaced)} AS _recorded
-                UNION ALL SELECT event_date, _message_id, _publish_time, FALSE FROM {tables.warehouse.ref(tables.live)}
-                WHERE _epoch = @epoch{recently}
+                UNION ALL SELECT event_date, _message_id, _publish_time, FALSE, FALSE
+                FROM {tables.warehouse.ref(tables.live)} WHERE _epoch = @epoch{recently}
               ) AS _headrace_record
-              WHERE {" AND ".join([*conditions, absent_from(archived, by_message)])}
+              WHERE {" AND ".join([*conditions, archived.lacks("NOT elsewhere")])}
               GROUP BY event_date, message_id, publish_time
             ) AS _missing GROUP BY event_date""",
         {"epoch": tables.epoch},
@@ -183,17 +204,14 @@ def missing_messages(
     return {row["event_date"]: Missing(row["published"], row["streamed"]) for row in found.to_pylist()}
 
 
-def drop_streamed_rows(tables: Tables, archived: str, run: Run) -> None:
+def drop_streamed_rows(tables: Tables, archived: Found, run: Run) -> None:
     """Once a run has accepted a loss, the view must not go on showing the lost messages from `_live`.
 
     A row is archived before it is streamed, so one that came before the run began and is not in `archived` is lost.
     """
     tables.warehouse.query(
-        f"""DELETE FROM {tables.warehouse.ref(tables.live)} AS _headrace_live
-            WHERE event_date = @day AND _arrived_at < @began AND NOT EXISTS (
-              SELECT 1 FROM {archived} AS _archived
-              WHERE _archived.message_id = _headrace_live._message_id
-                AND _archived.publish_time = _headrace_live._publish_time)""",
+        f"""DELETE FROM {tables.warehouse.ref(tables.live)} AS _headrace_record
+            WHERE event_date = @day AND _arrived_at < @began AND {archived.lacks(prefix="_")}""",
         {"day": run.day, "began": run.started_at},
     )
 

@@ -33,6 +33,9 @@ BUNDLE_BYTES = 8_000_000
 #: The kinds of note. The first two are also the name of the check that the day then fails.
 DAMAGED, FAILED, MISFILED, MOVED, ERASED = "damaged_archive", "build_failed", "misfiled", "moved", "erased"
 
+#: The records that a filing does not own: as rows of `__duplicates`, and whether they have moved away from its day.
+ELSEWHERE_SCHEMA = DUPLICATES_SCHEMA.append(pa.field("moved_away", pa.bool_()))
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -106,7 +109,8 @@ def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
     with _noting_faults(job, folder, piece.name):
         # With no time of its own, a streamed event belongs to its arrival day, and a loaded one to its load's day.
         decoded = job.decoder.decode(piece.table, None if piece.kind == "streamed" else piece.day)
-        owned = filings.owned(piece.table, decoded.parents)
+        claims = filings.claims(piece.table, decoded.parents)
+        owned = claims == filings.HERE
         if (owned & decoded.settled & pc.not_equal(decoded.days, piece.day).to_numpy(zero_copy_only=False)).any():
             raise _Misfiled
         away = decoded.rejected | decoded.filtered
@@ -118,8 +122,8 @@ def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
         if not owned.all():
             records = decoded.records.filter(~owned)
             columns = [pa.repeat(piece.day, len(records)), records["message_id"], records["publish_time"]]
-            columns.append(pa.repeat(True, len(records)))
-            yield replace(piece, kind="elsewhere", table=pa.table(columns, schema=DUPLICATES_SCHEMA))
+            columns += [pa.repeat(True, len(records)), claims[~owned] == filings.MOVED_AWAY]
+            yield replace(piece, kind="elsewhere", table=pa.table(columns, schema=ELSEWHERE_SCHEMA))
 
 
 def turned_away(decoded: Decoded, chosen: np.ndarray, days: pa.Array) -> pa.Table:

@@ -109,6 +109,51 @@ def test_an_edited_transform_moves_records_to_their_days_and_leaves_no_old_row(p
     assert days(p) == before
 
 
+@pytest.fixture
+def half_lost(project):
+    """A batch spans two published days, and the first day's objects are deleted."""
+    p = started(project, batch(sale("a", FIRST), sale("b", SECOND)))
+    p.pipeline.consume(until_idle=True)
+    p.pipeline.replay(pending=True)
+    for path in (path for path in archive_objects(p) if f"dt={FIRST}" in str(path)):
+        path.unlink()
+    return p
+
+
+def test_a_lost_record_is_missed_though_another_of_its_batch_has_moved_to_its_day(half_lost):
+    p = half_lost
+    p.write("clean.py", f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('{SECOND}', '{FIRST}')}}")
+    assert [day.failed_checks for day in p.pipeline.replay(SECOND)] == [[]]
+    assert [day.failed_checks for day in p.pipeline.replay(FIRST)] == [["archive_shrank"]]
+    assert days(p) == [("a", FIRST)] and not p.pipeline.audit(FIRST).adds_up
+    p.pipeline.replay(FIRST, force=True)
+    assert days(p) == [("b", FIRST)]
+    p.write_spec(SPEC + "timezone: Europe/Paris")
+    assert {day.status for day in p.pipeline.replay(all=True)} == {"published"}
+
+
+def test_a_lost_record_bars_a_switch_though_its_batch_is_archived_under_another_day(half_lost):
+    p = half_lost
+    p.publish([batch(sale("c", FIRST))])
+    p.pipeline.consume(until_idle=True)
+    p.write_spec(SPEC + "timezone: Europe/Paris")
+    assert [day.failed_checks for day in p.pipeline.replay(all=True)] == [["archive_shrank"], []]
+    assert days(p) == [("a", FIRST), ("b", SECOND), ("c", FIRST)]
+    p.pipeline.replay(all=True, force=True)
+    assert days(p) == [("b", SECOND), ("c", FIRST)]
+
+
+def test_a_record_that_was_refiled_under_an_edit_since_undone_is_not_taken_for_lost(project):
+    p = started(project, batch(sale("a", FIRST), sale("b", "today"), sale("c", "never")))
+    p.pipeline.consume(until_idle=True)
+    arrival = p.pipeline.replay(pending=True)[-1].date
+    p.write("clean.py", f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('today', '{FIRST}')}}")
+    p.pipeline.replay(FIRST)
+    p.write("clean.py", UNCHANGED)
+    assert [(day.failed_checks, day.raw) for day in p.pipeline.replay(arrival)] == [([], 1)]
+    assert p.pipeline.audit(arrival).adds_up
+
+
 def test_messages_that_could_not_be_opened_land_once_the_setting_is_added(project):
     p = started(project, batch(sale("a", FIRST), sale("b", SECOND)), spec=SPEC.replace("compression: gzip, ", ""))
     p.pipeline.consume(until_idle=True)

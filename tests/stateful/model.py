@@ -130,6 +130,10 @@ class Day:
     def missing(self):
         return {message for message in self.lost - self.filed - self.left if message.load not in self.set_aside}
 
+    def missed_among(self, parents):
+        """A record that had already moved to another day is not missed here while its message is among these."""
+        return {each for each in self.missing if each in self.published.verdicts or each.parent not in parents}
+
     @property
     def visible(self):
         """The verdict on each message that readers must see, unless another copy of its event wins."""
@@ -178,6 +182,8 @@ class Model:
         #: The spec in the file, the one that a command last applied, and how many have been applied.
         self.spec = self.applied = spec
         self.generation = 0
+        #: The generation at which the reading of times last changed.
+        self.times_since = 0
         self.days = defaultdict(Day)
         self.backlog = []
         #: For each waiting dead letter, the verdict on its first bad record.
@@ -193,6 +199,8 @@ class Model:
 
     def apply(self):
         self.generation += not self.spec.same_as(self.applied)
+        if not self.spec.reads_times_as(self.applied):
+            self.times_since = self.generation
         self.applied = self.spec
 
     def publish(self, body, records, till, now):
@@ -406,10 +414,8 @@ class Model:
                 (run.failed if timed else run.doubtful).add("nothing_kept")
             if day.missing:
                 # After a change to how times are read, a rejected message may have left for its own day.
-                before = day.published.spec
-                alike = all(getattr(spec, name) == getattr(before, name) for name in ("old_at", "nulls", "transform"))
-                # The loss of a record is not sure to be seen while the day has another of the same message.
-                gone = {message for message in day.missing if message.parent not in run.parents}
+                alike = spec.reads_times_as(day.published.spec) and day.published.generation >= self.times_since
+                gone = day.missed_among(run.parents)
                 sure = gone if alike else gone & day.visible.keys()
                 (run.failed if sure else run.doubtful).add("archive_shrank")
         if not day.dropped <= asked and not self.is_retried(day):
@@ -521,7 +527,7 @@ class Model:
         archived = [
             other.published.stored | other.messages if other.sealed else other.messages for other in self.days.values()
         ]
-        if day.missing.difference(*archived):
+        if day.missed_among({each.parent for some in archived for each in some}).difference(*archived):
             failed.add("archive_shrank")
         # A message that this day's run knew of, and that was refiled before it was lost, is missed here too.
         if day.published and self.others(day.published.stored.difference(*archived)):

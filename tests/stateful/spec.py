@@ -172,6 +172,9 @@ class Spec:
         ours, theirs = ((replace(spec, view=None).document("any"), spec.transform) for spec in (self, other))
         return ours == theirs
 
+    def reads_times_as(self, other):
+        return all(getattr(self, name) == getattr(other, name) for name in ("old_at", "nulls", "transform"))
+
     @property
     def columns(self):
         optional = [self.shape == "attributes" and "till", self.note, self.towns and "town"]
