@@ -116,7 +116,8 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     if not blocked:
         unbuilt = past + [run.day for run in results.values() if run.status == "held"]
         for day, finding in (pair for pair in _shrunk(old, new, snapshot, unbuilt) if pair[0] >= first):
-            findings[day] = findings[day] or [finding]
+            if all(other.passed for other in findings[day]):
+                findings[day].append(finding)
     for day, found in findings.items():
         run = results.get(day) or rebuild.new_run(day, Sources(), datetime.now(UTC))
         run.checks += found

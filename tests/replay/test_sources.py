@@ -206,6 +206,21 @@ def test_audit_sees_a_day_that_published_from_a_shrunken_archive(shrunken, monke
     assert "The archive has" in problems(p)
 
 
+def test_a_replacement_that_may_publish_does_not_carry_a_loss_through_a_switch(project):
+    p = project(SPEC)
+    streamed(p, sales(1, 2, start=20))
+    lost = archive_objects(p)
+    p.call("load", p.write("first.jsonl", sales(1, 3)))
+    for path in lost:
+        path.unlink()
+    before = contents(p)
+    p.call("load", p.write("second.jsonl", sales(1, 3, start=5)), "--replace", status=3)
+    p.write_spec(SPEC + "timezone: Europe/Paris")
+    assert p.call("replay", "--all", status=3).value[0]["failed_checks"] == ["archive_shrank"]
+    p.write_spec(SPEC)
+    assert contents(p) == before
+
+
 def test_streamed_rows_that_were_never_published_are_missed_too(project):
     p = project(SPEC)
     streamed(p, sales(1, 2))
