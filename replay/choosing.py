@@ -8,7 +8,6 @@ from typing import Literal
 
 from headrace import migration, startup
 from headrace.archive.catalog import Catalog
-from headrace.archive.sources import Listing
 from headrace.errors import UsageError
 from headrace.job import Job
 from headrace.migration import NeedsRebuild
@@ -51,7 +50,7 @@ def replay(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | Non
     if standing and which == "pending":
         tidy.tidy(job, job.archive.relisted(standing.listing, touched))
     else:
-        merge_small_objects(job, job.archive.relisted(Listing.of_no_days(), touched).days.values())
+        merge_small_objects(job, job.archive.sources_of(touched).values())
 
 
 def dry_run(rebuild: Rebuild, catalog: Catalog, which: Which, max_days: int | None = None) -> Iterator[Run]:

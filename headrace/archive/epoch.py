@@ -160,12 +160,16 @@ class Archive:
         found = {day: read.get(day) or sources(day) for day in listing}
         return {day: each for day, each in found.items() if each.every_object}
 
+    def sources_of(self, days: Iterable[date]) -> dict[date, Sources]:
+        """The sources of these days, in order. Several are listed at once."""
+        days = sorted(days)
+        return dict(zip(days, concurrently.each(self.sources, days), strict=True))
+
     def relisted(self, listing: Listing, days: Iterable[date]) -> Listing:
         """The listing, with these days as they are now."""
-        days = sorted(days)
-        found = listing.days | dict(zip(days, concurrently.each(self.sources, days), strict=True))
-        only = None if listing.only is None else listing.only.union(days)
-        return Listing({day: each for day, each in found.items() if each.every_object}, only)
+        found = self.sources_of(days)
+        only = None if listing.only is None else listing.only.union(found)
+        return Listing({day: each for day, each in (listing.days | found).items() if each.every_object}, only)
 
     def to_refile(self) -> list[Archived]:
         """The objects that count, on any day, and that an earlier time rule left undated."""

@@ -18,7 +18,6 @@ from headrace.replay.load.delivery import Delivery, receive
 from headrace.replay.rebuild.days import Rebuild, superseded
 from headrace.replay.runs import Run
 from headrace.spec import Spec
-from headrace.storage import concurrently
 
 log = logging.getLogger(__name__)
 
@@ -135,7 +134,7 @@ class Loader:
     def _admit(self, load_ids: set[str], days: set[date]) -> None:
         """A file that a killed command had brought with others, and that is now loaded without them, counts alone."""
         archive = self.rebuild.job.archive
-        for day, sources in zip(days, concurrently.each(archive.sources, list(days)), strict=True):
+        for day, sources in archive.sources_of(days).items():
             if withheld := sources.withheld & load_ids:
                 archive.swap_loads(day, (), withheld)
 
