@@ -154,6 +154,7 @@ def test_nothing_of_a_pending_or_held_day_expires_and_loads_expire_with_their_fi
     ]
     assert p.holders("raw-old") == p.holders("raw-new") == [] and p.holders("raw-a") and len(p.holders("raw-huge")) == 2
     assert counts(p.pipeline.load(p.folder / "new.jsonl")[0]) == (1, 1, 0, 0)
+    assert "does not count" not in p.call("load", "new.jsonl").stderr
 
 
 def test_a_tidy_that_stops_after_sealing_loses_and_doubles_nothing(site, monkeypatch):
