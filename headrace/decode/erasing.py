@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from headrace import limits
 from headrace.archive import filings
@@ -59,7 +60,8 @@ class Eraser:
         for key, name in columns.items():
             subjects = values[name].chunk(0) if values and name else pa.nulls(len(records), pa.string())
             until = np.maximum(until, self.subjects.among(*key, subjects))
-            unreadable |= ~present(subjects)
+            # An empty text names no one. It is also how Protobuf gives a field that was not set.
+            unreadable |= np.asarray(pc.equal(subjects.cast(pa.string()), "").fill_null(True))
         unreadable &= until == NEVER
         until[unreadable] = self.subjects.mentioned_in(self._texts(messages, records, parents, unreadable))
         if self.spec.message.format != "json":
@@ -83,13 +85,16 @@ class Eraser:
 
     def _texts(self, messages: pa.Table, records: pa.Table, parents: np.ndarray, chosen: np.ndarray) -> Iterator[bytes]:
         """All that belongs to each chosen record: its message's attributes too, and the body if it is alone there."""
-        own = ["content", "data", "envelope"] if self.decoder.opener else []
+        opener = self.decoder.opener
+        own = ["content", "data", "envelope"] if opener else []
         parts = zip(*(records[name].filter(chosen).to_pylist() for name in ["message_id", *own]), strict=True)
         alone = np.bincount(parents) == 1
         for row, (_, *texts) in zip(parents[chosen].tolist(), parts, strict=True):
             body = messages["data"][row].as_py() if alone[row] else b""
-            attributes = (messages["attributes"][row].as_py() or "").encode()
-            yield b"\0".join([*texts, attributes, body, *_salvaged(body)])
+            attributes = messages["attributes"][row].as_py()
+            # In a binary body, a tag or a length can look like one more letter of a value, and so spell another.
+            read = opener.binary_as_json(body, attributes) if opener else None
+            yield b"\0".join([*texts, (attributes or "").encode(), *([read] if read else [body, *_salvaged(body)])])
 
     def _without(self, messages: pa.Table, places: dict[int, np.ndarray]) -> pa.Table:
         """`places` says, for each message that loses records, which of its records those are."""

@@ -14,6 +14,7 @@ import io
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -129,6 +130,14 @@ class Opener:
             if name.casefold() in self._envelope_fields or not is_unwanted(text)
         }
         return remains.write([indexes[n] for n in kept] if indexes else kept, [texts[n] for n in kept], envelope)
+
+    def binary_as_json(self, body: bytes, attributes: str | None) -> bytes | None:
+        """The whole of an Avro or Protobuf message as JSON. None for any other, and for one that cannot be read."""
+        with suppress(Exception):  # As in `open`, no message may stop the job.
+            if self._codec:
+                [result] = self._codec.to_json([self._decompressed(body)], [attributes])
+                return None if isinstance(result, str) else bytes(result)
+        return None
 
     def _records(
         self, body: bytes, attributes: str | None, message_id: str

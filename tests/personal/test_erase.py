@@ -217,6 +217,18 @@ def test_a_broken_binary_message_goes_though_letters_touch_the_value(site, kind)
     assert [letter.data for letter in p.pipeline.dead_letters()] == broken[3:]
 
 
+def test_a_value_and_the_tag_after_it_are_not_taken_for_another_subject(site):
+    """Protobuf writes the tag of a sixth field that is a text as "2"."""
+    fields = dict.fromkeys(["who", "b", "c", "d", "friend", "note"], "string")
+    schema = schemas.descriptor_set({"Event": fields})
+    message = "{format: protobuf, schema: schema, type: shop.Event}"
+    p = site(f"name: visits\nsubject: who\nmessage: {message}\ncolumns: {{who: STRING, note: STRING}}", schema=schema)
+    events = [{"friend": "user-1", "note": "stays"}, {"friend": "user-12"}, {"note": "met user-12 today"}]
+    stream(p, *map(schemas.protobuf_encoder(schema), events))
+    assert p.pipeline.erase(["user-12"]).by_mention == 2
+    assert p.query("SELECT note FROM visits") == [{"note": "stays"}]
+
+
 class Killed(BaseException):
     pass
 
