@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -222,6 +223,7 @@ class Spec:
         values = [fields.get(name), fields.get(f"old_{name}") if fallback else None]
         return next((value for value in values if value is not None and not (self.nulls and value == "N/A")), None)
 
+    @lru_cache(10_000)  # noqa: B019
     def judge(self, message):
         """The order is the manual's: transform, columns, key, `where`, lookups, rules."""
         if outcome := self.transformed(message)[1]:

@@ -17,7 +17,7 @@ from apache_beam.transforms import userstate
 from headrace import timed_names
 from headrace.archive.scratch import Scratch
 from headrace.infra.local import database
-from headrace.infra.local.memory import Memory
+from headrace.infra.local.memory import WRONG_OPTIMIZERS, Memory
 from headrace.infra.local.sql_server import SqlServer
 from headrace.replay.stage import steps, workers
 from headrace.spec import reading
@@ -26,6 +26,7 @@ from headrace.warehouse.local import LocalWarehouse
 
 #: What differs between two statements that are otherwise the same: names made at random, an example's name, and times.
 _PARTICULARS = re.compile(rf"{timed_names.PATTERN}|shop\d{{5}}|\d{{4}}-\d\d-\d\d(?: [\d:.]+\+00:00)?")
+_ONE_THREAD = f"SET threads = 1; SET disabled_optimizers = '{WRONG_OPTIMIZERS}'"
 
 
 @contextmanager
@@ -46,7 +47,7 @@ def applied():
         mock.patch.object(Memory, "checkpoint_if_due", _once_in(100, Memory.checkpoint_if_due)),
         mock.patch.object(workers, "_run", _stage_without_beam),
         mock.patch.object(database, "translate", _remembering_translations(database.translate)),
-        mock.patch.object(Memory, "_use_usual_limit", lambda memory: memory._execute("SET threads = 1")),
+        mock.patch.object(Memory, "_use_usual_limit", lambda memory: memory._execute(_ONE_THREAD)),
         mock.patch.object(PipelineOptions, "view_as", _remembering_views(PipelineOptions.view_as)),
         mock.patch.object(userstate, "get_dofn_specs", _remembering_by_class(userstate.get_dofn_specs)),
         mock.patch.object(reading, "parse_spec", lru_cache(8)(reading.parse_spec)),
