@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from headrace.cli.options import DEFAULT_SPEC, EnvOption, JsonOption, Kind, SpecOption, TargetOption, open_pipeline
-from headrace.cli.output import counted, print_json, say
+from headrace.cli.output import print_json, say
 from headrace.cli.progress import showing_progress
+from headrace.display import counted
 from headrace.errors import UsageError
 
 log = logging.getLogger(__name__)

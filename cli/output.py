@@ -22,10 +22,6 @@ class LogLines(logging.Handler):
             print(f"{self.format(record)}\n", end="", file=sys.stderr, flush=True)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def print_json(value: Any) -> None:
     print(dumps(value), flush=True)
 

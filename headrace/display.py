@@ -78,6 +78,10 @@ def dumps(value: Any, ensure_ascii: bool = True) -> str:
     return write(plain(value))
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def harmless(text: str) -> str:
     """The text with its control characters spelled out, so that it cannot command a terminal."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

@@ -37,19 +37,19 @@ def groups(items: Iterable[Archived]) -> list[list[Archived]]:
     return [group for each in alike.values() for group in objects.grouped(each, GROUP_BYTES)]
 
 
-def copy(job: Job, group: list[Archived], into: Archive, left_out: Container[tuple[str, object]] = ()) -> int:
-    """File a group's messages as the job's plan would file them now. Returns how many have a readable time.
+def copy(job: Job, group: list[Archived], into: Archive, left_out: Container[tuple[str, object]] = ()) -> set[bool]:
+    """File a group's records as the job's plan would file them now. Returns, of each, whether it has a readable time.
 
     `left_out` has the id and publish time of each record that is not to be copied.
     """
-    count = 0
+    dated: set[bool] = set()
     for batch, placed in _placed(job, group):
         owned = filings.owned(batch, placed.parents)
         if left_out:
             owned &= ~_among(job, batch, left_out)
         into.write(batch, *filings.of_records(placed.parents, placed.days, placed.dated, owned), origin=group[0].origin)
-        count += int((placed.dated & owned).sum())
-    return count
+        dated.update(np.unique(placed.dated[owned]).tolist())
+    return dated
 
 
 def copy_to_sealed(job: Job, group: list[Archived], records: Container[tuple[str, object]]) -> None:

@@ -3,8 +3,9 @@
 import math
 import sys
 
-from headrace.cli.output import counted, print_table, say
+from headrace.cli.output import print_table, say
 from headrace.cli.status import words
+from headrace.display import counted
 from headrace.replay.status.facts import Reason, Status
 from headrace.tables import COUNTS
 from headrace.target import Target

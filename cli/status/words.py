@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, datetime
 
-from headrace.cli.output import counted
+from headrace.display import counted
 from headrace.replay.status.facts import DeadLetters, Status
 from headrace.target import Target
 

@@ -28,6 +28,8 @@ def problems(job: Job, day: date, sources: Sources, raw: int) -> Iterator[str]:
     # Whatever came before a forced run has been accepted.
     forced = [place for place, run in enumerate(history) if run.status == "published" and _was_forced(run)]
     accept = f"To accept the day as it is: {job.target.command(f'replay --date {day} --force')}"
+    if not sources.objects:
+        accept = "--force does not publish a day whose archive is empty."
     yield from _read_twice(job, sources)
     since = history[max(forced, default=0) :]
     # An erasure or an expiry rightly leaves the archive with less than the runs before it saw.

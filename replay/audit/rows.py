@@ -11,7 +11,7 @@ from headrace.errors import HeadraceError
 from headrace.job import Job
 from headrace.replay import refiling, runs
 from headrace.replay.audit import records
-from headrace.replay.rebuild import compare, losses
+from headrace.replay.rebuild import checks, compare, losses
 from headrace.replay.rebuild.candidate import Candidate, build
 from headrace.replay.rebuild.days import ATTEMPTS
 from headrace.replay.rebuild.judging import lost_messages
@@ -70,7 +70,8 @@ def audit(job: Job, day: date, runner: Runner) -> Audit:
             found = compare.differences(candidate, stored, KINDS)
             problems = list(records.problems(job, day, sources, candidate.counts["raw"]))
             if not problems and (lost := lost_messages(job, candidate, sources, published)):
-                problems.append(losses.shrank(lost, job.target.command(f"replay --date {day} --force"), True).finding)
+                shrank = losses.shrank(lost, job.target.command(f"replay --date {day} --force"), True)
+                problems.append((shrank if sources.objects or sealed else checks.empty_archive(lost)).finding)
             if not any(found[kind] for kind in KINDS):
                 problems += _view_problems(job, candidate)
     arriving = job.archive.sources(day).fingerprint != before.fingerprint

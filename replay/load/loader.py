@@ -10,6 +10,7 @@ from functools import cached_property
 from headrace import files
 from headrace.archive.catalog import Catalog
 from headrace.decode.decoder import inputs_of
+from headrace.display import counted
 from headrace.errors import UsageError
 from headrace.progress import WorkProgress
 from headrace.replay import refiling, runs
@@ -72,10 +73,10 @@ class Loader:
             )
         how = ", already in the archive" if load.reading.known else " archived"
         how = " archived, in place of the way it was read before" if load.corrects else how
-        log.info("%s: %s rows%s.", load.path, f"{load.rows:,}", how)
+        log.info("%s: %s%s.", load.path, counted(load.rows, "row"), how)
         if load.erased:
-            erased = f"{load.erased.total():,}"
-            log.info("%s: %s erased subjects' rows are left out, and no copy of the file is kept.", load.path, erased)
+            erased = counted(load.erased.total(), "row")
+            log.info("%s: left out %s of erased subjects, and kept no copy of the file.", load.path, erased)
         if load.undated:
             reasons = "; ".join(reason for reason, _ in load.undated_reasons.most_common(5))
             message = (

@@ -1,7 +1,7 @@
 """Building every day in a new epoch, and finding what would be lost by switching to it. The old epoch is only read."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -81,7 +81,7 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     sealed, first = snapshot.sealed, runs.first_day_kept(new.spec)
     carrying.carry(old, new, sealed)
     findings: dict[date, list[Finding]] = defaultdict(list)
-    dated: Counter[date] = Counter()
+    dated: dict[date, set[bool]] = defaultdict(set)
     log.info("Refiling %s archive objects.", f"{len(snapshot.objects):,}")
     groups = refiling.groups(snapshot.objects)
     for place, group in enumerate(groups):
@@ -90,7 +90,7 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
             settled = carrying.settled_records(old, group[0].day, group) if group[0].day in sealed else ()
             if settled and not new.tables.in_dry_run:
                 refiling.copy_to_sealed(old, group, settled)
-            dated[group[0].day] += refiling.copy(new, group, new.archive, settled)
+            dated[group[0].day] |= refiling.copy(new, group, new.archive, settled)
         except Damaged as damage:
             findings[group[0].day].append(failure(damage))
         except FileNotFoundError:
@@ -104,13 +104,14 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     harmless = snapshot.held.keys() - visible.keys()
     blocked = any(run.status == "held" and day not in harmless for day, run in results.items())
     for day, rows in ((day, rows) for day, rows in visible.items() if day >= first and day not in sealed):
+        untimed, empty = dated.get(day) == {False}, day not in dated and day not in results
         # Rows that readers got after the snapshot follow once the switch is made.
-        if not dated[day] and day not in findings and _unchanged(old, snapshot, day):
+        if (untimed or empty) and day not in findings and _unchanged(old, snapshot, day):
             cause = "none of its messages has a readable time under this spec"
-            findings[day].append(checks.rows_lost(rows, cause) if day in dated else checks.empty_archive())
+            findings[day].append(checks.rows_lost(rows, cause) if untimed else checks.empty_archive(rows))
         # The new tables lack the rows of a held day, so where rows went is asked only when no such day bars the switch.
         elif day in results and not blocked and _loses_every_row(old, new, results[day]):
-            findings[day].append(checks.rows_lost(rows, "this spec rejects or filters every one of them"))
+            findings[day].append(checks.rows_lost(rows, "the archive has no message for it that this spec keeps"))
     for day, finding in _replacements(rebuild, old, snapshot):
         findings[day].append(finding)
     if not blocked:

@@ -6,6 +6,7 @@ from datetime import date
 from headrace import display
 from headrace.errors import QueryError
 from headrace.replay.rebuild.candidate import Candidate
+from headrace.replay.rebuild.losses import RESTORE
 from headrace.replay.runs import Finding
 from headrace.tables import Tables
 
@@ -18,8 +19,12 @@ def visible_rows(tables: Tables, day: date) -> int:
     return tables.warehouse.query(sql, {"day": day})["n"][0].as_py()
 
 
-def empty_archive() -> Finding:
-    return Finding("empty_archive", False, "the archive has no messages for this day", forceable=False)
+def empty_archive(rows: int) -> Finding:
+    """`rows` is how many the day has all the same."""
+    text = "the archive has no messages for this day"
+    if rows:
+        text += f", which has {rows:,} rows. --force does not override that. {RESTORE}"
+    return Finding("empty_archive", False, text, forceable=False)
 
 
 def rows_lost(rows: int, cause: str) -> Finding:

@@ -243,7 +243,7 @@ class Rebuild:
 
     def _hold_where_moving_would_drop_rows(self, staged: Mapping[date, Staged]) -> None:
         """Such a day keeps all its records where they are, unless the loss has been accepted."""
-        if self.consent.force and self.consent.covers_losses:
+        if self.consent.accepts_losses:
             return
         for day, each in staged.items():
             if bound := bound_for_replaced(self.job, each.misfiled):

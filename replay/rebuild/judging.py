@@ -35,6 +35,10 @@ class Consent:
     #: For each day, the loads that this very command has asked to set aside.
     replacing: Mapping[date, frozenset[str]] = field(default_factory=dict)
 
+    @property
+    def accepts_losses(self) -> bool:
+        return self.force and self.covers_losses
+
 
 @dataclass(frozen=True)
 class StagedDay:
@@ -93,7 +97,9 @@ def judged(
                 can_lose = day.has_rows_in_tables or day.published
                 if can_lose and (lost := lost_messages(job, candidate, day.sources, day.published)):
                     accept = job.target.command(f"replay --date {run.day} --force")
-                    run.checks.append(losses.shrank(lost, accept, consent.covers_losses))
+                    run.checks.append(
+                        losses.shrank(lost, None if consent.accepts_losses else accept, consent.covers_losses)
+                    )
         except DAY_FAULTS as error:
             candidate = None
             run.checks.append(failure(error))
@@ -105,7 +111,7 @@ def judged(
             run.checks.append(losses.replacement(job.target, days, dropped.values(), as_asked, consent.covers_losses))
         if run.sealed and job.suffix and not day.sources.objects:  # A new epoch only carries such a day over.
             run.checks = [replace(check, accepted=check.forceable and not check.passed) for check in run.checks]
-        if consent.force and consent.covers_losses:
+        if consent.accepts_losses:
             run.checks.append(Finding(FORCED, True, "run with --force"))
         yield candidate
 
@@ -136,7 +142,7 @@ def _obstacles(day: StagedDay) -> Iterator[Finding]:
         yield failure(Damaged(day.sources.damage))
     # A day that had only undated messages is empty once they are refiled, and has no rows to lose.
     if not day.sources.objects and (not day.published or (day.published.counts["kept"] and not day.published.sealed)):
-        yield checks.empty_archive()
+        yield checks.empty_archive(day.published.counts["kept"] if day.published else 0)
 
 
 def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: Run | None) -> int:

@@ -19,6 +19,7 @@ from headrace.target import Target
 HELD_REPLACEMENT = "held_replacement"
 ARCHIVE_SHRANK = "archive_shrank"
 MOVES_TO_REPLACED = "moves_to_replaced_day"
+RESTORE = "Restore its objects from a backup or, if they came from files, load those again with --replace."
 
 
 def dropped_loads(loads: Loads, sources: Sources, published: Run | None) -> dict[str, LoadRecord]:
@@ -216,11 +217,12 @@ def drop_streamed_rows(tables: Tables, archived: Found, run: Run) -> None:
     )
 
 
-def shrank(count: int, accept: str, forceable: bool) -> Finding:
+def shrank(count: int, accept: str | None, forceable: bool) -> Finding:
+    """`accept` is the command that would accept the loss, unless that is the one being run."""
     return Finding(
         ARCHIVE_SHRANK,
         False,
-        f"the archive has shrunk: it has lost {count:,} of the day's messages. Restore its objects from a backup, or "
-        f"load the day's files again with --replace. To go on without those messages: {accept}",
+        f"the archive has shrunk: it has lost {count:,} of the day's messages."
+        + (f" {RESTORE} To go on without those messages: {accept}" if accept else ""),
         forceable,
     )

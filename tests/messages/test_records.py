@@ -143,6 +143,25 @@ def test_a_lost_record_bars_a_switch_though_its_batch_is_archived_under_another_
     assert days(p) == [("b", SECOND), ("c", FIRST)]
 
 
+def test_a_wholly_lost_day_that_a_switch_gives_other_rows_can_be_forced(half_lost):
+    p = half_lost
+    p.write_spec(SPEC + "timezone: Pacific/Pago_Pago")
+    assert [day.failed_checks for day in p.pipeline.replay(all=True)] == [["archive_shrank"]]
+    p.pipeline.replay(all=True, force=True)
+    assert days(p) == [("b", FIRST)]
+
+
+def test_a_day_whose_records_have_all_moved_away_does_not_bar_a_switch(project):
+    p = started(project, batch(sale("a", FIRST), sale("b", SECOND)))
+    p.pipeline.consume(until_idle=True)
+    p.write("clean.py", f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('{SECOND}', '{FIRST}')}}")
+    p.write_spec(SPEC + "checks: {sql: {never: 'SELECT 1 AS found'}}")
+    assert [day.status for day in p.pipeline.replay(SECOND)] == ["held"]
+    p.write_spec(SPEC + "timezone: Europe/Paris")
+    assert {day.status for day in p.pipeline.replay(all=True)} == {"published"}
+    assert days(p) == [("a", FIRST), ("b", FIRST)]
+
+
 def test_a_record_that_was_refiled_under_an_edit_since_undone_is_not_taken_for_lost(project):
     p = started(project, batch(sale("a", FIRST), sale("b", "today"), sale("c", "never")))
     p.pipeline.consume(until_idle=True)
