@@ -280,7 +280,9 @@ class Driver:
             assert held, "the switch was barred, and no day is held"
             self.edit(old.applied)
         else:
-            self.model = new
+            # The switch applies the spec after the days are built. So what a sealed day carried over as rejected
+            # shows as soon as the stream accepts it.
+            self.model, new.generation = new, new.generation + 1
 
     def tidy(self, days_later):
         """`days_later` makes today's rows of `_live` old enough to be dropped."""
