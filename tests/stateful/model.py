@@ -348,8 +348,9 @@ class Model:
             if remains is sent or rejections:
                 self.letters[remains] = verdict if remains is sent else rejections[0]
         archived = {each for day in self.days.values() for each in day.filed | day.unexpired if each.is_of(users)}
-        # A batch is archived whole under each of its days, so a record that expired on one may be found on another.
-        parents = {each.parent for day in self.days.values() for each in day.filed | day.unexpired}
+        # A message is archived whole under each day that has or had a record of it. So a record that has expired on one
+        # day may be found on another.
+        parents = {each.parent for day in self.days.values() for each in day.filed | day.left | day.unexpired}
         archived_too = {each for each in self.records if each.parent in parents and each.is_of(users)}
         losing = set()
         for date, day in self.days.items():
