@@ -450,8 +450,10 @@ class Model:
 
     @staticmethod
     def is_retried(day):
-        """A held replacement is judged again only for as long as nothing else has come."""
-        return day.held and "held_replacement" not in day.held.failed and day.held.verdicts.keys() == day.messages
+        """A held replacement is judged again only for as long as nothing else has come, even if it left again."""
+        held = day.held
+        is_same = held and held.verdicts.keys() == day.messages and held.stored == day.stored
+        return is_same and "held_replacement" not in held.failed
 
     def end(self, date, run, held):
         day = self.days[date]
