@@ -535,8 +535,11 @@ class Model:
         # A message that this day's run knew of, and that was refiled before it was lost, is missed here too.
         if day.published and self.others(day.published.stored.difference(*archived)):
             doubtful.add("archive_shrank")
-        going_to = {self.spec.day(each) for each in day.messages & day.visible.keys() if self.spec.judge(each).row}
-        if day.visible and all(self.days[other].may_stay_held for other in going_to):
+        accepted = {each for each in day.messages & day.visible.keys() if self.spec.judge(each).row}
+        surviving = {each for each in accepted if not self.days[self.spec.day(each)].may_stay_held}
+        # The day shows one copy of each event. It loses that row even if another copy moves to another day.
+        at_risk = {verdict.key for message, verdict in day.visible.items() if message not in surviving}
+        if day.visible and all(verdict.key in at_risk for verdict in day.visible.values()):
             doubtful |= NEVER_FORCED
         return failed, doubtful
 
