@@ -439,6 +439,9 @@ class Model:
         for date, day in self.days.items():
             if day.published and day.published.reporter.report == ROLLING:
                 (verdicts_then, rows_then), (verdicts, rows) = day.published.looked_back, self._day_before(date)
+                if self.days.get(date - timedelta(days=1), Day()).sealed:
+                    # A changed spec can only add or remove a sealed day's columns, which makes no later day pending.
+                    rows, rows_then = ([{"serial": row["serial"]} for row in some] for some in (rows, rows_then))
                 may |= {date} if verdicts is not verdicts_then else set()
                 must |= {date} if _unordered(rows) != _unordered(rows_then) else set()
         return must, may
