@@ -173,6 +173,6 @@ def _amend(job: Job, day: date, gone: str, former_reports: list[str]) -> bool:
                 emptied.append(tables.report(name))
                 run.looked_back = ""
         drops = [f"DELETE FROM {tables.warehouse.ref(name)} WHERE event_date = @event_date" for name in emptied]
-        commit(tables, run, previous, [*candidate.replacing_statements(), *drops])
+        commit(tables, run, previous, [*candidate.replacing_statements(run.sealed), *drops])
         return True
     return False

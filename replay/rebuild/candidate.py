@@ -11,7 +11,7 @@ from headrace.errors import Conflict
 from headrace.replay.rebuild import ranking
 from headrace.replay.rebuild.losses import Found
 from headrace.replay.rebuild.ranking import Ranked
-from headrace.replay.rebuild.sealed import with_stored
+from headrace.replay.rebuild.sealed import with_removed_columns, with_stored
 from headrace.replay.rebuild.work_tables import WorkTables, absent_from
 from headrace.replay.runs import Run
 from headrace.replay.stage.steps import ELSEWHERE_SCHEMA, Staged
@@ -166,12 +166,14 @@ class Candidate:
         table = self._work.saved(f"report{len(self._replacements)}", sql, {"run_date": self.day})
         self._replacements[self.tables.report(name)] = table, [*columns, "event_date"]
 
-    def replacing_statements(self) -> list[str]:
+    def replacing_statements(self, sealed: bool = False) -> list[str]:
         """The DML that puts the candidate in place of the day, which it takes as @event_date."""
-        ref = self._warehouse.ref
+        ref, daily, replacements = self._warehouse.ref, self.tables.daily, dict(self._replacements)
+        if sealed and daily in replacements:
+            replacements[daily] = with_removed_columns(self._work, self.day, *replacements[daily])
         return [
             statement
-            for table, (own, columns) in self._replacements.items()
+            for table, (own, columns) in replacements.items()
             for statement in (
                 f"DELETE FROM {ref(table)} WHERE event_date = @event_date",
                 f"INSERT INTO {ref(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {own} AS _headrace_new",
@@ -180,7 +182,7 @@ class Candidate:
 
     def publish(self, run: Run, previous: Run | None) -> None:
         """The day's rows, rejections, reports and run record change together, or Conflict is raised."""
-        commit(self.tables, run, previous, self.replacing_statements())
+        commit(self.tables, run, previous, self.replacing_statements(run.sealed))
         # While `replay --all` builds, a candidate that was held belongs to the tables that are still in use.
         held = self.tables.held(self.day)
         if not self.tables.suffix and self._warehouse.schema(held) is not None:

@@ -3,6 +3,7 @@
 from datetime import date
 
 from headrace.replay.rebuild.work_tables import WorkTables, absent_from
+from headrace.schema import quoted
 from headrace.tables import DUPLICATES_SCHEMA, listed
 
 
@@ -34,3 +35,22 @@ def with_stored(work: WorkTables, day: date, copies: str, away: str) -> tuple[st
         f"SELECT * FROM {turned_away} AS _headrace_record WHERE {absent_from(away)} AND {absent_from(ids(copies))}",
     )
     return all_copies, all_away, losers
+
+
+def with_removed_columns(work: WorkTables, day: date, rows: str, columns: list[str]) -> tuple[str, list[str]]:
+    """A sealed day's new rows and their columns, with what the stored rows have in columns that have left the spec.
+
+    No replay could fill those in again if the columns came back.
+    """
+    warehouse, daily, present = work.tables.warehouse, work.tables.daily, {name.lower() for name in columns}
+    removed = [field.name for field in warehouse.schema(daily) or () if field.name.lower() not in present]
+    if not removed:
+        return rows, columns
+    selected = [f"_headrace_new.{quoted(name)}" for name in columns]
+    selected += [f"_headrace_stored.{quoted(name)}" for name in removed]
+    sql = f"""SELECT {", ".join(selected)} FROM {rows} AS _headrace_new
+        LEFT JOIN (SELECT * FROM {warehouse.ref(daily)} AS _headrace_row WHERE event_date = DATE '{day}')
+          AS _headrace_stored
+        ON _headrace_stored._message_id = _headrace_new._message_id
+          AND _headrace_stored._publish_time = _headrace_new._publish_time"""
+    return work.saved("with_removed", sql), [*columns, *removed]

@@ -100,6 +100,21 @@ def test_a_changed_spec_leaves_it_alone_and_a_replacement_is_refused(sealed):
     assert p.query(ROWS) == p.before
 
 
+@pytest.mark.parametrize("erasing", [False, True])
+def test_a_column_that_leaves_the_spec_and_comes_back_still_has_its_values(sealed, erasing):
+    p = sealed
+    p.write_spec(SPEC.replace(", extra: JSON", ""))
+    if erasing:
+        p.pipeline.erase(["leaving"])
+    else:
+        arrive(p, 0, 20, sale("c", v=5))
+    p.pipeline.replay(pending=True)
+    p.write_spec(SPEC)
+    p.pipeline.replay(pending=True)
+    newer = [] if erasing else [{"id": "c", "v": 5, "price": "1", "extra": None}]
+    assert p.query(ROWS) == [*p.before[:2], *newer, p.before[3]]
+
+
 def test_a_new_epoch_carries_it_over_and_stops_only_on_a_value_that_cannot_be_cast(sealed):
     p = sealed
     arrive(p, 0, 20, sale("e"))

@@ -392,7 +392,10 @@ class Model:
         run.looked_back = self._day_before(date)
         if day.sealed:
             stored = day.published
-            standing = {message: spec.carried(each) for message, each in stored.contenders.items()}
+            standing = {
+                message: each._replace(row=each.row | spec.carried(each).row)
+                for message, each in stored.contenders.items()
+            }
             standing |= {message: stored.verdicts[message] for message in stored.beaten & stored.verdicts.keys()}
             run.verdicts, run.stored = stored.verdicts | run.verdicts | standing, stored.stored | day.stored
             run.beaten = stored.beaten
@@ -439,9 +442,6 @@ class Model:
         for date, day in self.days.items():
             if day.published and day.published.reporter.report == ROLLING:
                 (verdicts_then, rows_then), (verdicts, rows) = day.published.looked_back, self._day_before(date)
-                if self.days.get(date - timedelta(days=1), Day()).sealed:
-                    # A changed spec can only add or remove a sealed day's columns, which makes no later day pending.
-                    rows, rows_then = ([{"serial": row["serial"]} for row in some] for some in (rows, rows_then))
                 may |= {date} if verdicts is not verdicts_then else set()
                 must |= {date} if _unordered(rows) != _unordered(rows_then) else set()
         return must, may
