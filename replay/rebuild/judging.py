@@ -151,16 +151,16 @@ def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: R
         return deleted
     if published and published.archive_fingerprint == sources.fingerprint:
         return 0
+    # Under another time rule, even one since undone, a message that had no time may have moved to its own day. Then
+    # only rows are looked for, the streamed ones of any age among them, since a row's message has a time.
+    alike = published and published.time_rule == job.plan.time_rule and (published.generation or 0) >= job.rule_since
     missing = losses.missing_messages(
         job.tables,
         candidate.found,
         losses.dropped_loads(job.archive.loads, sources, published).values(),
         candidate.day,
-        streamed_since=published.started_at if published else None,
-        # Under another time rule, even one since undone, a message that had no time may have moved to its own day.
-        only_kept=not published
-        or published.time_rule != job.plan.time_rule
-        or (published.generation or 0) < job.rule_since,
+        streamed_since=published.started_at if published and alike else None,
+        only_kept=not alike,
     ).get(candidate.day)
     if missing is None:
         return 0
