@@ -173,6 +173,21 @@ def test_a_record_that_was_refiled_under_an_edit_since_undone_is_not_taken_for_l
     assert p.pipeline.audit(arrival).adds_up
 
 
+def test_a_streamed_row_that_moved_away_does_not_come_back_when_its_first_object_is_lost(project):
+    p = started(project, batch(sale("a", SECOND)))
+    p.pipeline.consume(until_idle=True)
+    moving = f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('{SECOND}', '{FIRST}')}}"
+    p.write("clean.py", moving)
+    p.pipeline.replay(pending=True)
+    for path in (path for path in archive_objects(p) if f"dt={SECOND}" in str(path)):
+        path.unlink()
+    p.write("clean.py", moving + " | {'amount': 2}")
+    assert [day.failed_checks for day in p.pipeline.replay(SECOND)] == [["archive_shrank"]]
+    assert days(p) == [("a", FIRST)]
+    assert [day.status for day in p.pipeline.replay(SECOND, force=True)] == ["published"]
+    assert days(p) == [("a", FIRST)]
+
+
 def test_messages_that_could_not_be_opened_land_once_the_setting_is_added(project):
     p = started(project, batch(sale("a", FIRST), sale("b", SECOND)), spec=SPEC.replace("compression: gzip, ", ""))
     p.pipeline.consume(until_idle=True)
