@@ -520,6 +520,8 @@ class Model:
                 except ValueError:
                     raise Refused from None
                 new.days[date].sealed, new.days[date].published = True, replace(run, verdicts=run.verdicts | rows)
+                # Reports are not carried over, so a day that stays held has none.
+                new.days[date].published.reported_by = replace(self.spec, report=None)
                 new.days[date].unexpired = day.unexpired | (day.messages & standing)
             for message in day.messages - standing:
                 new._file(message, self.spec.day(message))
