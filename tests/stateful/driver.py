@@ -7,6 +7,7 @@ import logging
 import re
 import time
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -260,7 +261,7 @@ class Driver:
             if new.days[date].sealed and not new.days[date].stored:
                 self.note("sealed days carried over")
                 run.overridden = run.failed | run.doubtful
-            own_checks = run.is_held(force)
+            own_checks = run.failed | run.doubtful
             barred |= bool(failed) and not force
             if date in results:
                 run.doubtful |= failed | doubtful
@@ -270,7 +271,8 @@ class Driver:
                 )
                 held += [date] if run.is_held(force) else []
             if run.verdicts or new.days[date].sealed:
-                new.end(date, run, own_checks or date in held)
+                # The old epoch's bars are judged last, so later days are compared with a day that only they hold.
+                new.end(date, run, replace(run, failed=run.failed & own_checks).is_held(force))
         for date, result in results.items():
             same(
                 f"the status of {date}", "held" if date in held else "planned" if barred else "published", result.status
