@@ -166,8 +166,10 @@ def _warn_of_new_columns(job: Job, shown: list[str]) -> None:
         )
     if new:
         log.warning(
-            "Rows that are already stored have null in %s. Restart any running consumer, and fill them in: %s",
-            *(", ".join(new), job.target.command("replay --pending")),
+            "Rows that were stored without %s have null there. Restart any running consumer, and fill them in%s: %s",
+            ", ".join(new),
+            ", except on sealed days" if job.spec.retention.archive else "",
+            job.target.command("replay --pending"),
         )
 
 

@@ -1,6 +1,7 @@
 """Carrying sealed days over to a new epoch. Their rows keep their keys and days, and are cast to the new types."""
 
-from collections.abc import Iterable, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 
 from headrace.archive.objects import STREAM, Archived
 from headrace.archive.sources import Sources
+from headrace.display import counted
 from headrace.errors import QueryError, UsageError
 from headrace.job import Job
 from headrace.replay.rebuild.candidate import commit
@@ -16,6 +18,8 @@ from headrace.schema import mapped, quoted, sql_type, type_name
 from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, listed
 from headrace.timed_names import time_of
 
+log = logging.getLogger(__name__)
+
 
 def carry(old: Job, new: Job, sealed: Mapping[date, Run]) -> None:
     """Raises UsageError, naming the column and the day, if a value cannot be cast."""
@@ -23,6 +27,12 @@ def carry(old: Job, new: Job, sealed: Mapping[date, Run]) -> None:
         return
     warehouse, ref = old.tables.warehouse, old.tables.warehouse.ref
     stored = {field.name.lower(): field for field in warehouse.schema(old.tables.daily) or []}
+    if lost := [name for name in _left_out(stored.values(), new.tables.row_schema) if name not in new.spec.unstored]:
+        log.warning(
+            "The spec no longer has %s. Switching drops those values for good from %s, whose raw data has expired. "
+            "To keep them, put them back in the spec before the switch.",
+            *(", ".join(lost), counted(len(sealed), "sealed day")),
+        )
     values = {
         field.name: _cast(quoted(field.name), stored[field.name.lower()], field, new.spec.timezone, 0)
         for field in new.tables.row_schema
@@ -50,6 +60,18 @@ def carry(old: Job, new: Job, sealed: Mapping[date, Run]) -> None:
         commit(
             new.tables, replace(run.amended("expiry"), archive_fingerprint=Sources().fingerprint, objects=0), None, []
         )
+
+
+def _left_out(stored: Iterable[pa.Field], wanted: Iterable[pa.Field]) -> Iterator[str]:
+    """The stored columns that are not wanted, and such fields of a RECORD as `column.field`."""
+    by_name = {field.name.lower(): field for field in wanted}
+    for was in stored:
+        if (field := by_name.get(was.name.lower())) is None:
+            yield was.name
+            continue
+        old, new = (each.type.value_type if pa.types.is_list(each.type) else each.type for each in (was, field))
+        if pa.types.is_struct(old) and pa.types.is_struct(new):
+            yield from (f"{was.name}.{name}" for name in _left_out(old, new))
 
 
 def _refuse_uncastable(old: Job, was: pa.Field, field: pa.Field, value: str, days: Iterable[date]) -> None:

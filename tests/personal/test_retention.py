@@ -110,9 +110,26 @@ def test_a_column_that_leaves_the_spec_and_comes_back_still_has_its_values(seale
         arrive(p, 0, 20, sale("c", v=5))
     p.pipeline.replay(pending=True)
     p.write_spec(SPEC)
+    assert "fill them in, except on sealed days" in p.run("up").stderr
     p.pipeline.replay(pending=True)
     newer = [] if erasing else [{"id": "c", "v": 5, "price": "1", "extra": None}]
     assert p.query(ROWS) == [*p.before[:2], *newer, p.before[3]]
+
+
+def test_a_new_epoch_names_the_values_that_it_drops_for_good(site):
+    spec = SPEC.replace("extra: JSON", "extra: JSON, raw: STRING, cart: {type: RECORD, fields: {n: INT64, to: STRING}}")
+    p = site(spec)
+    arrive(p, 40, 0, sale("a") | {"cart": {"n": 1, "to": "York"}})
+    p.pipeline.replay(all=True)
+    p.pipeline.tidy()
+    retyped = spec.replace("price: NUMERIC", "price: FLOAT64")
+    p.write_spec(retyped)
+    assert "for good" not in p.call("replay", "--all", "--dry-run").stderr
+    p.write_spec(retyped.replace(" raw: STRING,", "").replace(", to: STRING", ""))
+    said = p.call("replay", "--all", "--dry-run").stderr
+    assert "no longer has raw, cart.to. Switching drops those values for good from 1 sealed day" in said
+    assert p.query("SELECT raw, cart FROM sales_daily") == [{"raw": "raw-a", "cart": {"n": 1, "to": "York"}}]
+    assert "no longer has raw, cart.to" in p.call("replay", "--all").stderr
 
 
 def test_a_new_epoch_carries_it_over_and_stops_only_on_a_value_that_cannot_be_cast(sealed):

@@ -118,7 +118,7 @@ def test_a_new_column_and_a_consumer_with_an_earlier_spec_are_each_pointed_out(p
             p.publish(sales(1, 1, start=1))
             assert poll(lambda: "changed since this consumer started" in caplog.text, 60, 0.2)
             p.pipeline.up()
-            assert "null in shop" in caplog.text
+            assert "stored without shop have null there" in caplog.text
             p.publish(sales(1, 1, start=2))
             assert poll(lambda: len(ids(p)) == 3, 60, 0.2)
         finally:
