@@ -41,7 +41,7 @@ def freshness(status: Status) -> dict[str, str]:
 def headline(status: Status) -> str:
     total = len(status.days) + status.days_left_out
     if not total:
-        return "no events have been archived yet"
+        return "the archive has no events"
     published = total - len(status.held) - len(status.pending) - len(status.expired)
     aged = "".join(
         f", {len(days):,} {word}" for word, days in (("sealed", status.sealed), ("expired", status.expired)) if days

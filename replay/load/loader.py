@@ -71,7 +71,7 @@ class Loader:
                 f"{load.path} has no rows. Check that it was delivered whole. If it is a table with one row and no "
                 "header, add --header-row 0."
             )
-        how = ", already in the archive" if load.reading.known else " archived"
+        how = ", loaded before" if load.reading.known else " archived"
         how = " archived, in place of the way it was read before" if load.corrects else how
         log.info("%s: %s%s.", load.path, counted(load.rows, "row"), how)
         if load.erased:

@@ -116,9 +116,10 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
         findings[day].append(finding)
     if not blocked:
         unbuilt = past + [run.day for run in results.values() if run.status == "held"]
-        for day, finding in (pair for pair in _shrunk(old, new, snapshot, unbuilt) if pair[0] >= first):
+        accept = None if force else old.target.command("replay --all --force")
+        for day, lost in (pair for pair in _shrunk(old, new, snapshot, unbuilt) if pair[0] >= first):
             if all(other.passed for other in findings[day]):
-                findings[day].append(finding)
+                findings[day].append(losses.shrank(lost, accept, forceable=True))
     for day, found in findings.items():
         run = results.get(day) or rebuild.new_run(day, Sources(), datetime.now(UTC))
         run.checks += found
@@ -203,8 +204,8 @@ def _messages_of(new: Job, held: list[date]) -> Iterator[str]:
             tables.warehouse.drop(name)
 
 
-def _shrunk(old: Job, new: Job, snapshot: Snapshot, held: list[date]) -> Iterator[tuple[date, Finding]]:
-    """Every message that the old tables know of must be in the new ones, on whichever day."""
+def _shrunk(old: Job, new: Job, snapshot: Snapshot, held: list[date]) -> Iterator[tuple[date, int]]:
+    """For each day, how many messages that the old tables know of are on no day of the new ones."""
     dropped = {
         record
         for day, sources in snapshot.days.items()
@@ -224,7 +225,7 @@ def _shrunk(old: Job, new: Job, snapshot: Snapshot, held: list[date]) -> Iterato
         lost = counts.published if published.get(day) == snapshot.published.get(day) else 0
         lost += counts.streamed if _unchanged(old, snapshot, day) else 0
         if lost:
-            yield day, losses.shrank(lost, old.target.command("replay --all --force"), forceable=True)
+            yield day, lost
 
 
 def job_for(old: Job, catalog: Catalog, epoch: str, suffix: str) -> Job:

@@ -17,7 +17,7 @@ def test_identical_files_in_two_partitions_are_two_loads(project):
         p.write(f"in/{name}", ROWS)
     assert "Skipped in/shop=Oslo/000000_0." in p.call("load", "in").stderr
     again = p.call("load", "in/shop=Oslo/a.csv")
-    assert "already in the archive" in again.stderr
+    assert "loaded before" in again.stderr
     assert (again.value[0]["raw"], shops(p)) == (3, [None, "Oslo", "São"])
     plain = p.query("SELECT _message_id FROM stock_daily WHERE shop IS NULL")
     assert plain == [{"_message_id": f"{hashlib.sha256(ROWS.encode()).hexdigest()[:16]}:1"}]

@@ -147,7 +147,8 @@ def test_a_wholly_lost_day_that_a_switch_gives_other_rows_can_be_forced(half_los
     p = half_lost
     p.write_spec(SPEC + "timezone: Pacific/Pago_Pago")
     assert [day.failed_checks for day in p.pipeline.replay(all=True)] == [["archive_shrank"]]
-    p.pipeline.replay(all=True, force=True)
+    (forced,) = p.pipeline.replay(all=True, force=True)
+    assert forced.findings["archive_shrank"].endswith("of the day's messages.")
     assert days(p) == [("b", FIRST)]
 
 

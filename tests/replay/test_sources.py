@@ -32,7 +32,7 @@ def test_only_the_latest_reading_of_a_file_counts_on_each_of_its_days(project):
     assert ids(p) == ["Bäcker", "Müller", "plain"]
     p.call("load", path, "--replace", "--date", DAY)
     before = contents(p), archive_objects(p)
-    assert "already in the archive" in p.call("load", path, "--delimiter", ",").stderr
+    assert "loaded before" in p.call("load", path, "--delimiter", ",").stderr
     assert (contents(p), archive_objects(p)) == before
     assert ids(p) == ["Bäcker", "Müller", "plain"]
     p.call("audit", "--date", DAY)

@@ -21,7 +21,7 @@ def dead_letter(p, reasons):
 
 def test_each_day_is_published_held_or_pending_with_what_to_do(project):
     p = project(CHECKED)
-    assert "no events have been archived yet" in p.run("status").stdout
+    assert "the archive has no events" in p.run("status").stdout
     streamed(p, sales(1, 10) + sales(1, 2) + sales(1, 1, start=50, amount=-1) + sales(2, 10))
     streamed(p, sales(3, 2) + sales(3, 3, start=50, amount="lots"), first_id=100)
     p.call("replay", "--pending", status=3)
