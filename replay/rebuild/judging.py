@@ -152,7 +152,7 @@ def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: R
     if published and published.archive_fingerprint == sources.fingerprint:
         return 0
     # Under another time rule, even one since undone, a message that had no time may have moved to its own day. Then
-    # only rows are looked for, the streamed ones of any age among them, since a row's message has a time.
+    # only rows and their copies are looked for, the streamed ones of any age among them, since those have a time.
     alike = published and published.time_rule == job.plan.time_rule and (published.generation or 0) >= job.rule_since
     missing = losses.missing_messages(
         job.tables,
@@ -160,7 +160,7 @@ def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: R
         losses.dropped_loads(job.archive.loads, sources, published).values(),
         candidate.day,
         streamed_since=published.started_at if published and alike else None,
-        only_kept=not alike,
+        only_timed=not alike,
     ).get(candidate.day)
     if missing is None:
         return 0

@@ -157,6 +157,13 @@ def recorded_messages(tables: Tables, only_kept: bool = False, replaced: Collect
     return f"({kept}{rest})"
 
 
+def _timed_messages(tables: Tables) -> str:
+    """Those of `recorded_messages` that are known to have had a time: the rows, and the copies that lost to them."""
+    return f"""(SELECT * FROM {recorded_messages(tables, only_kept=True)} AS _kept
+        UNION ALL SELECT event_date, message_id, publish_time, FALSE
+        FROM {tables.warehouse.ref(tables.duplicates)} WHERE elsewhere IS NOT TRUE)"""
+
+
 def days_in_tables(tables: Tables, days: Collection[date]) -> set[date]:
     """Those of the days, and perhaps of the days between them, of which the tables know any message."""
     found = tables.warehouse.query(
@@ -180,7 +187,7 @@ def missing_messages(
     dropped: Collection[LoadRecord],
     day: date | None = None,
     streamed_since: datetime | None = None,
-    only_kept: bool = False,
+    only_timed: bool = False,
     replaced: Collection[LoadRecord] = (),
 ) -> dict[date, Missing]:
     """Look for each message that the tables know of in the archive.
@@ -189,11 +196,12 @@ def missing_messages(
     """
     conditions = [f"event_date = DATE '{day}'"] if day else []
     conditions += map(_not_from, dropped)
+    recorded = _timed_messages(tables) if only_timed else recorded_messages(tables, replaced=replaced)
     recently = f" AND _arrived_at > TIMESTAMP '{streamed_since.isoformat(' ')}'" if streamed_since else ""
     found = tables.warehouse.query(
         f"""SELECT event_date, COUNTIF(published) AS published, COUNTIF(NOT published) AS streamed FROM (
               SELECT event_date, LOGICAL_OR(in_a_run) AS published FROM (
-                SELECT *, TRUE AS in_a_run FROM {recorded_messages(tables, only_kept, replaced)} AS _recorded
+                SELECT *, TRUE AS in_a_run FROM {recorded} AS _recorded
                 UNION ALL SELECT event_date, _message_id, _publish_time, FALSE, FALSE
                 FROM {tables.warehouse.ref(tables.live)} WHERE _epoch = @epoch{recently}
               ) AS _headrace_record

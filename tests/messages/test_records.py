@@ -174,6 +174,20 @@ def test_a_record_that_was_refiled_under_an_edit_since_undone_is_not_taken_for_l
     assert p.pipeline.audit(arrival).adds_up
 
 
+def test_a_lost_duplicate_is_missed_after_an_edit_that_would_have_made_it_a_row(project):
+    p = started(project, batch(sale("a", FIRST)))
+    p.pipeline.consume(until_idle=True)
+    first_objects = set(archive_objects(p))
+    p.write("late.jsonl", json.dumps({"batch": [sale("a", FIRST, 7)]}))
+    assert p.pipeline.load(p.folder / "late.jsonl")[0].duplicates == 1
+    for path in set(archive_objects(p)) - first_objects:
+        path.unlink()
+    p.write("clean.py", "def clean(e): return e | {'id': e['id'] + str(e.get('amount'))}")
+    assert [day.failed_checks for day in p.pipeline.replay(FIRST)] == [["archive_shrank"]]
+    assert days(p) == [("a", FIRST)]
+    assert "has lost 1 of" in " ".join(p.pipeline.audit(FIRST).problems)
+
+
 def test_a_streamed_row_that_moved_away_does_not_come_back_when_its_first_object_is_lost(project):
     p = started(project, batch(sale("a", SECOND)))
     p.pipeline.consume(until_idle=True)
