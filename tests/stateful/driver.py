@@ -394,9 +394,10 @@ class Driver:
         run, day, columns = model.build(date, {}), model.days[date], model.spec.columns
         same(f"the audit's counts of {date}", run.counts, comparing.counts_of(found))
         agrees = Counter(comparing.as_stored(run.rows, columns)) == Counter(self.shown[date])
+        is_whole = not (day.missing or day.lost_remains)
         if not agrees or "archive_shrank" in run.failed:
             assert not found.adds_up, f"the audit of {date} passed, though readers do not see what the archive gives"
-        elif not day.missing and day.visible == run.contenders and day.ranked_by <= {model.spec.keep_latest}:
+        elif is_whole and day.visible == run.contenders and day.ranked_by <= {model.spec.keep_latest}:
             assert found.adds_up, f"the audit of {date} failed: {found}"
 
 

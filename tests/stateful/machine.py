@@ -81,7 +81,7 @@ def replaceable(driver):
 
 def erasable(driver):
     """The model does not know what the tables still hold of messages that the archive has lost."""
-    return len(driver.model.erased) < 4 and not any(day.lost for day in driver.model.days.values())
+    return len(driver.model.erased) < 4 and not any(day.lost or day.lost_remains for day in driver.model.days.values())
 
 
 def reloadable(driver):

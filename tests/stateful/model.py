@@ -90,6 +90,8 @@ class Day:
     left: set = field(default_factory=set)
     #: The messages whose objects were deleted, until that loss is accepted.
     lost: set = field(default_factory=set)
+    #: Whether those objects had what an erasure left of a batch, whose other records may then be missed here too.
+    lost_remains: bool = False
     #: For each message that the stream accepted, the generation of the spec and its verdict.
     streamed: dict = field(default_factory=dict)
     #: Each message that the stream has accepted since the day published, with every verdict that it was given.
@@ -336,6 +338,8 @@ class Model:
     def lose(self, date):
         day = self.days[date]
         day.lost.update(self.others(day.stored))
+        erased_from = {message.parent for message in day.stored - day.lost}
+        day.lost_remains |= any(each.parent in erased_from for each in self.others(self.records))
         day.filed, day.left = set(), set()
 
     def erase(self, users):
@@ -422,6 +426,7 @@ class Model:
                 gone = day.missed_among(run.parents)
                 sure = gone if alike else gone & day.visible.keys()
                 (run.failed if sure else run.doubtful).add("archive_shrank")
+            run.doubtful |= {"archive_shrank"} if day.lost_remains else set()
         if not day.dropped <= asked and not self.is_retried(day):
             (run.doubtful if self.looks_retried(day) else run.failed).add("held_replacement")
         return run
@@ -466,7 +471,7 @@ class Model:
         for message in day.missing:
             day.streamed.pop(message, None)
         day.published, day.held, day.touched, day.undo, day.lost = run, None, False, None, set()
-        day.ranked_by, day.rivals = {run.spec.keep_latest}, []
+        day.ranked_by, day.rivals, day.lost_remains = {run.spec.keep_latest}, [], False
         if day.sealed:
             day.seal()
 
@@ -501,7 +506,7 @@ class Model:
                 day.messages <= last.verdicts.keys() if day.sealed else last and last.verdicts.keys() == day.messages
             )
             changed = not last or not (day.stuck or judged)
-            ways = [True] if changed else [True, False] if day.touched or day.lost else [False]
+            ways = [True] if changed else [True, False] if day.touched or day.lost or day.lost_remains else [False]
             is_over = date < today or self.spec.check != "volume_band"
             rest = not day.held, -day.held_at if day.held else 0, date
             urgencies.append([(is_over, way, *rest) if way or day.held or date in stale else () for way in ways])
@@ -538,7 +543,7 @@ class Model:
         if day.missed_among({each.parent for some in archived for each in some}).difference(*archived):
             failed.add("archive_shrank")
         # A message that this day's run knew of, and that was refiled before it was lost, is missed here too.
-        if day.published and self.others(day.published.stored.difference(*archived)):
+        if day.lost_remains or (day.published and self.others(day.published.stored.difference(*archived))):
             doubtful.add("archive_shrank")
         accepted = {each for each in day.messages & day.visible.keys() if self.spec.judge(each).row}
         surviving = {each for each in accepted if not self.days[self.spec.day(each)].may_stay_held}
