@@ -15,7 +15,7 @@ from google.cloud.bigquery_storage_v1 import types
 from google.rpc import code_pb2
 
 from headrace.errors import QueryError, ServiceError
-from headrace.schema import sql_type, type_name
+from headrace.schema import element_type, sql_type, type_name
 
 if TYPE_CHECKING:
     from headrace.infra.local.database import Database
@@ -138,8 +138,7 @@ def _record_faults(
             values, owners = values.flatten(), rows[pc.list_parent_indices(values).to_numpy()]
             yield from _where(values.is_null(), owners, f"{path}: an element cannot be null")
         if pa.types.is_struct(values.type):
-            children = column.type.value_type if pa.types.is_list(column.type) else column.type
-            yield from _record_faults(values, children, owners, f"{path}.")
+            yield from _record_faults(values, element_type(column), owners, f"{path}.")
         elif (invalid := _invalid(values, type_name(column))) is not None:
             yield from _where(invalid, owners, f"{path}: not a valid {type_name(column)}")
 

@@ -14,7 +14,7 @@ from headrace.errors import QueryError, UsageError
 from headrace.job import Job
 from headrace.replay.rebuild.candidate import commit
 from headrace.replay.runs import Run
-from headrace.schema import mapped, quoted, sql_type, type_name
+from headrace.schema import element_type, mapped, quoted, sql_type, type_name
 from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, listed
 from headrace.timed_names import time_of
 
@@ -68,10 +68,8 @@ def _left_out(stored: Iterable[pa.Field], wanted: Iterable[pa.Field]) -> Iterato
     for was in stored:
         if (field := by_name.get(was.name.lower())) is None:
             yield was.name
-            continue
-        old, new = (each.type.value_type if pa.types.is_list(each.type) else each.type for each in (was, field))
-        if pa.types.is_struct(old) and pa.types.is_struct(new):
-            yield from (f"{was.name}.{name}" for name in _left_out(old, new))
+        elif type_name(was) == type_name(field) == "RECORD":
+            yield from (f"{was.name}.{name}" for name in _left_out(element_type(was), element_type(field)))
 
 
 def _refuse_uncastable(old: Job, was: pa.Field, field: pa.Field, value: str, days: Iterable[date]) -> None:
