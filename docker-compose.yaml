@@ -33,7 +33,8 @@ x-beside-services: &beside-services
 services:
   pubsub:
     image: gcr.io/google.com/cloudsdktool/google-cloud-cli:emulators
-    command: [gcloud, beta, emulators, pubsub, start, --project=headrace-local, "--host-port=0.0.0.0:8085"]
+    # The emulator's own launcher, since gcloud would look for credentials. Only the host's loopback leads to the port.
+    command: [/google-cloud-sdk/platform/pubsub-emulator/bin/cloud-pubsub-emulator, --host=0.0.0.0, --port=8085]
     init: true
     ports:
       - 127.0.0.1:${PUBSUB_PORT:-8085}:8085

@@ -18,18 +18,22 @@ import psutil
 import pyarrow as pa
 
 from benchmarks import ageing, events, latency, peers
+from benchmarks.commands import commands
 from benchmarks.events import DAY, Answer
 from benchmarks.feeds import as_messages, awkward, csv_file, nested
+from benchmarks.file_kinds import file_kinds
+from benchmarks.history import history
 from benchmarks.nightly import nightly
 from benchmarks.rig import HEADINGS, ROOT, Measured, Rig, rig, verify
 from benchmarks.shapes import SHAPES
 from benchmarks.start_up import start_up
-from headrace import clients
-from headrace.decode import Decoder
-from headrace.endpoints import Endpoints
+from benchmarks.studio import studio
+from headrace.decode.decoder import Decoder
 from headrace.messages import BATCH_MESSAGES
+from headrace.services import clients
+from headrace.services.endpoints import Endpoints
 from headrace.spec import parse_spec
-from headrace.startup import prepare
+from headrace.tables.startup import prepare
 
 MILLION = 1_000_000
 SHAPED_EVENTS = 300_000
@@ -191,7 +195,7 @@ def _archive(bench: Rig, count: int) -> None:
     with sample(count)[0].open("rb") as file:
         for first in range(0, count, BATCH_MESSAGES):
             batch = as_messages([line[:-1] for line in islice(file, BATCH_MESSAGES)], first)
-            job.archive.write(batch, *job.decoder.days(batch))
+            job.archive.write(batch, (placed := job.decoder.place(batch)).days, placed.dated)
 
 
 def delay() -> Iterator[str]:
@@ -299,7 +303,22 @@ def shapes() -> Iterator[str]:
 
 
 BESIDE_PEERS = stream, load, replay, delay, transforms, start_up
-BESIDE_ITSELF = shapes, feeds, pulls, bad, bundles, small_days, windows, days, nightly, scale
+BESIDE_ITSELF = (
+    shapes,
+    feeds,
+    file_kinds,
+    pulls,
+    bad,
+    bundles,
+    small_days,
+    commands,
+    windows,
+    days,
+    history,
+    nightly,
+    studio,
+    scale,
+)
 COMPARISONS = {run.__name__: run for run in (*BESIDE_PEERS, *BESIDE_ITSELF)}
 
 if unknown := set(sys.argv[1:]) - COMPARISONS.keys():

@@ -7,8 +7,8 @@ import psutil
 
 from benchmarks import events
 from benchmarks.rig import Rig
-from headrace import clients
-from headrace.producer import Publisher
+from headrace import Publisher
+from headrace.services import clients
 
 WINDOWS = 5_000
 MEASURED = 500

@@ -1,8 +1,10 @@
 """Feeds that miss the fastest route through decode, each beside plain events. All their values are distinct."""
 
+import base64
 import io
 import json
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
@@ -12,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.json
+from bson import Decimal128, json_util
 
 from benchmarks import events
 from benchmarks.rig import verify
 from headrace import files
-from headrace.decode import Decoder
+from headrace.decode.decoder import Decoder
 from headrace.messages import BATCH_MESSAGES, SCHEMA
 from headrace.spec import parse_spec
 
@@ -44,6 +47,14 @@ def _long_decimal(_: Any, number: int) -> tuple[str, Any]:
     return (text := f"{number / 7:.14f}"), Decimal(text).quantize(Decimal("1e-9"), ROUND_HALF_UP)
 
 
+def _count_or_text(_: Any, number: int) -> tuple[str, Any]:
+    return _time("{epoch}000" if number % 2 else '"%Y-%m-%dT%H:%M:%SZ"')(_, number)
+
+
+def _connect_decimal(_: Any, number: int) -> tuple[str, Any]:
+    return f'"{base64.b64encode(number.to_bytes(3)).decode()}"', Decimal(number) / 100
+
+
 FEEDS = {
     "times that end in UTC": Feed("happened_at", None, _time('"%Y-%m-%d %H:%M:%S.%f UTC"')),
     "a strptime format": Feed(
@@ -53,6 +64,17 @@ FEEDS = {
     "19-digit ids": Feed("user_id", None, lambda _, number: (str(10**18 + number), 10**18 + number)),
     "NUMERIC with 14 decimals": Feed("amount", None, _long_decimal),
     "$1,234.56": Feed("amount", None, lambda _, n: (f'"${1_000 + n:,}.56"', 1_000 + n + Decimal("0.56"))),
+    "a list of formats": Feed("happened_at", "{type: TIMESTAMP, format: [epoch_ms, iso8601]}", _count_or_text),
+    "base64_decimal": Feed("amount", "{type: NUMERIC, format: base64_decimal, scale: 2}", _connect_decimal),
+    "hexadecimal bytes": Feed("session", "{type: BYTES, format: hex}", lambda _, n: (f'"{n:032x}"', n.to_bytes(16))),
+    "NaN in every event": Feed("page", None, lambda *_: ("NaN", "NaN")),
+    "half an emoji in 1 of 20": Feed(
+        "page", None, lambda _, n: (f'"{n}"', str(n)) if n % 20 else (f'"{n}\\ud83d"', f"{n}\ufffd")
+    ),
+    "a default": Feed("quantity", "{type: INT64, default: 1}", lambda _, n: (str(n), n) if n % 2 else ("null", 1)),
+    "an expr of its own value": Feed(
+        "page", "{type: STRING, expr: LOWER(page)}", lambda _, n: (f'"/Items/{n}"', f"/items/{n}")
+    ),
 }
 
 
@@ -92,6 +114,17 @@ def _beside_plain(name: str, spec: str, lines: list[bytes], column: str, expecte
     return f"decode, {name}: {ratio:.2f} times plain events' CPU"
 
 
+def _mongodb(plain: list[dict[str, Any]]) -> Iterator[str]:
+    moments = [datetime.fromisoformat(event["happened_at"]) for event in plain]
+    typed = [
+        event | {"happened_at": moment, "amount": Decimal128(str(event["amount"]))}
+        for event, moment in zip(plain, moments, strict=True)
+    ]
+    for form, options in (("relaxed", json_util.RELAXED_JSON_OPTIONS), ("canonical", json_util.CANONICAL_JSON_OPTIONS)):
+        lines = [json_util.dumps(event, json_options=options).encode() for event in typed]
+        yield _beside_plain(f"MongoDB's {form} JSON", events.SPEC, lines, "happened_at", moments)
+
+
 def awkward() -> Iterator[str]:
     plain = _plain()
     for name, (column, declared, spelled) in FEEDS.items():
@@ -100,8 +133,9 @@ def awkward() -> Iterator[str]:
             _line(event | {column: "?"}).replace(b'"?"', text.encode())
             for event, text in zip(plain, texts, strict=True)
         ]
-        spec = events.SPEC.replace("happened_at: TIMESTAMP", f"happened_at: {declared or 'TIMESTAMP'}")
+        spec = re.sub(rf"(?<=  {column}: )\w+", declared or r"\g<0>", events.SPEC)
         yield _beside_plain(name, spec, lines, column, list(expected))
+    yield from _mongodb(plain)
     optional = list(plain[0])[3:]
     shaped = [
         {name: value for name, value in event.items() if name != optional[number % SHAPES % len(optional)]}

@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks import events
 from benchmarks.rig import Rig, verify
-from headrace import clients
-from headrace.producer import Publisher
+from headrace import Publisher
+from headrace.services import clients
 
 RATE = 5_000
 SECONDS = 30

@@ -17,8 +17,8 @@ from headrace import Pipeline
 from headrace.archive import layout, objects
 from headrace.archive.epoch import Archive
 from headrace.replay.stage import workers
-from headrace.startup import prepare
-from headrace.storage.folder import FolderStore
+from headrace.services.storage.folder import FolderStore
+from headrace.tables.startup import prepare
 from headrace.timed_names import timed_name
 
 #: Eight shards, each with an object for every ten seconds of the day.

@@ -19,14 +19,15 @@ SHAPE = {
 IMPORTS = {
     "publish": ["headrace.producer.sending"],
     "consume": ["headrace.consumer.local_runner.run"],
-    "load": ["headrace.replay.load.loader", "headrace.replay.stage.pipeline", "headrace.warehouse.local"],
-    "replay": ["headrace.replay.choosing", "headrace.replay.stage.pipeline", "headrace.warehouse.local"],
+    "load": ["headrace.replay.load.loader", "headrace.services.warehouse.local"],
+    "replay": ["headrace.replay.command", "headrace.services.warehouse.local"],
 }
 
 
 def headrace(*arguments: str) -> Callable[[], dict]:
     from headrace import cli
 
+    cli.prepare_process()
     for module in IMPORTS[arguments[0]]:
         import_module(module)
 
@@ -96,7 +97,8 @@ def handwritten_loop(subscription: str, count: str) -> Callable[[], dict]:
 
 def pulls(subscription: str, count: str) -> Callable[[], dict]:
     """Headrace's own client, pulling batches and acknowledging them."""
-    from headrace import Pipeline, clients
+    from headrace import Pipeline
+    from headrace.services import clients
 
     pubsub = clients.pubsub(Pipeline().target)
 

@@ -14,10 +14,10 @@ from pathlib import Path
 import psutil
 
 from benchmarks.events import SPEC, Answer
-from headrace import clients
-from headrace.endpoints import Endpoints
 from headrace.infra.local import process
 from headrace.infra.provision import provision
+from headrace.services import clients
+from headrace.services.endpoints import Endpoints
 from headrace.spec import load_spec
 from headrace.target import Target
 

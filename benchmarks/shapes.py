@@ -10,6 +10,8 @@ from decimal import Decimal
 import pyarrow as pa
 
 from benchmarks.events import SPEC
+from headrace.codecs.avro.schema import AvroSchema
+from headrace.services.pubsub import wire
 from tests.support import schemas
 
 EVENTS_IN_A_BATCH = 100
@@ -67,6 +69,20 @@ def _protobuf(lines: list[bytes]) -> pa.Table:
     return _table([encode(json.loads(line, parse_float=str)) for line in lines])
 
 
+def _prefixed(prefix: bytes, plain: Callable[[list[bytes]], pa.Table]) -> Callable[[list[bytes]], pa.Table]:
+    return lambda lines: _table([prefix + body for body in plain(lines)["data"].to_pylist()])
+
+
+def _in_any(lines: list[bytes]) -> pa.Table:
+    url = wire.field(1, b"type.googleapis.com/shop.Event")
+    return _table([url + wire.field(2, body) for body in _protobuf(lines)["data"].to_pylist()])
+
+
+_CONFLUENT = b"\0\0\0\0\x07"
+_AVRO_SPEC = "message: {format: avro, schema: event.avsc%s}"
+_PROTOBUF_SPEC = "message: {format: protobuf, schema: event.desc, %s}"
+_UNION = json.dumps([json.loads(_AVRO), schemas.avro_record({"id": "string"}, "Deleted")]).encode()
+
 SHAPES = {
     "plain JSON": Shape(SPEC, _table),
     "two attributes": Shape(
@@ -83,5 +99,21 @@ SHAPES = {
         SPEC + "message: {format: protobuf, schema: event.desc, type: shop.Event}", _protobuf, {"event.desc": _PROTOBUF}
     ),
     "Avro": Shape(SPEC + "message: {format: avro, schema: event.avsc}", _avro, {"event.avsc": _AVRO}),
+    "Confluent JSON": Shape(SPEC + "message: {framing: confluent}", _prefixed(_CONFLUENT, _table)),
+    "Confluent Protobuf": Shape(
+        SPEC + _PROTOBUF_SPEC % "type: shop.Event, framing: confluent",
+        _prefixed(_CONFLUENT + b"\0", _protobuf),
+        {"event.desc": _PROTOBUF},
+    ),
+    "Protobuf Any": Shape(SPEC + _PROTOBUF_SPEC % "type: google.protobuf.Any", _in_any, {"event.desc": _PROTOBUF}),
+    "Confluent Avro": Shape(
+        SPEC + _AVRO_SPEC % ", framing: confluent", _prefixed(_CONFLUENT, _avro), {"event.avsc": _AVRO}
+    ),
+    "Avro single object": Shape(
+        SPEC + _AVRO_SPEC % ", framing: single_object",
+        _prefixed(b"\xc3\x01" + bytes.fromhex(AvroSchema(_AVRO).fingerprint), _avro),
+        {"event.avsc": _AVRO},
+    ),
+    "Avro union of records": Shape(SPEC + _AVRO_SPEC % "", _prefixed(b"\0", _avro), {"event.avsc": _UNION}),
     "a transform": Shape(SPEC + "transform: same.py:same", _table, {"same.py": b"def same(event): return event"}),
 }

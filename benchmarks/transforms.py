@@ -27,15 +27,15 @@ from apache_beam.utils.timestamp import Timestamp
 from google.pubsub_v1.types import PubsubMessage
 
 from benchmarks.peers import timed
-from headrace import dead_letters
-from headrace.append import appender
+from headrace.consumer.append import appender
 from headrace.consumer.dataflow.graph import carry_singles
 from headrace.consumer.dataflow.parcels import Wrap, unwrap
 from headrace.consumer.pipeline import Layout, carry_windowed
-from headrace.job import Job
 from headrace.messages import SCHEMA
+from headrace.plan.job import Job
+from headrace.services import dead_letters
 from headrace.spec import load_spec
-from headrace.startup import prepare
+from headrace.tables.startup import prepare
 from headrace.target import Target
 
 EVENTS_A_SECOND = 10_000

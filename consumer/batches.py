@@ -7,15 +7,17 @@ from apache_beam import coders
 
 from headrace.messages import row_bytes, split
 
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
+
 
 class ArrowCoder(coders.Coder):
-    """Writes an Arrow IPC stream and a version byte. Renaming this class keeps a running job from being updated."""
+    """Writes a compressed Arrow stream and a version byte. Renaming this class keeps a job from being updated."""
 
     VERSION = b"\x01"
 
     def encode(self, value: pa.Table) -> bytes:
         sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, value.schema) as writer:
+        with pa.ipc.new_stream(sink, value.schema, options=_COMPRESSED) as writer:
             writer.write_table(value)
         return bytes(sink.getvalue()) + self.VERSION
 

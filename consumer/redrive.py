@@ -3,10 +3,11 @@
 import uuid
 from dataclasses import dataclass
 
-from headrace import clients
-from headrace.dead_letters.letter import Identity, publish
-from headrace.dead_letters.reading import LetterReader, with_bytes
-from headrace.pubsub import Leases
+from headrace.services import clients
+from headrace.services.dead_letters.erasing import unerased
+from headrace.services.dead_letters.letter import Identity, publish
+from headrace.services.dead_letters.reading import LetterReader, with_bytes
+from headrace.services.pubsub import Leases
 from headrace.target import Target
 
 
@@ -25,7 +26,7 @@ def redrive(target: Target, reason: str | None) -> Redriven:
     left: set[Identity] = set()
     with Leases(clients.pubsub(target), target.dead_letter_subscription) as leases:
         reader = LetterReader(target, leases, reason, token)
-        for leased in reader:
+        for leased in unerased(target, reader):
             letters = [with_bytes(target, letter) for letter in leased.letters if letter.identity not in sent]
             messages = {
                 letter.identity: message

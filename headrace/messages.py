@@ -17,9 +17,17 @@ SCHEMA = pa.schema(
 #: Set by the file reader on a row it could not make an object of. Decode rejects the message with this as the reason.
 PROBLEM_ATTRIBUTE = "headrace_problem"
 
+#: `publish` sets this on a row of a file that has no key: its place among the file's identical rows, counted from 1.
+REPEAT_ATTRIBUTE = "headrace_repeat"
+
+#: `load` gives its rows ids that match this, and no broker does: a hash of the file, and the row's number.
+LOADED_ID = "[0-9a-f]{16}:[0-9]+"
+
 #: Pub/Sub sets these on the messages of a topic that has a schema.
 ENCODING_ATTRIBUTE = "googclient_schemaencoding"
 REVISION_ATTRIBUTE = "googclient_schemarevisionid"
+#: Pub/Sub lets no producer set those, and a topic may have no schema. So our own producers use these names instead.
+WRITERS_ATTRIBUTES = {ENCODING_ATTRIBUTE: "headrace_schema_encoding", REVISION_ATTRIBUTE: "headrace_schema_revision"}
 
 BATCH_MESSAGES = 25_000
 BATCH_BYTES = 16_000_000
@@ -38,6 +46,13 @@ def record_ids(ids: pa.ChunkedArray, indexes: np.ndarray) -> pa.ChunkedArray:
 def message_ids(ids: pa.ChunkedArray) -> pa.ChunkedArray:
     """The ids of the messages that these records came from."""
     return pc.replace_substring_regex(ids, RECORD_SUFFIX, "")
+
+
+def places_among_equals(values: np.ndarray) -> np.ndarray:
+    """For each value, how many times it has come up to there, itself included."""
+    order, places = np.argsort(values, kind="stable"), np.empty(len(values), np.int64)
+    places[order] = np.arange(1, len(values) + 1) - np.searchsorted(values[order], values[order])
+    return places
 
 
 def split(table: pa.Table, sizes: np.ndarray, max_rows: int, max_bytes: int) -> Iterator[pa.Table]:

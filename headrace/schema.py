@@ -69,6 +69,29 @@ def unmarked(field: pa.Field) -> pa.Field:
     return pa.field(field.name, pa.list_(kind) if pa.types.is_list(field.type) else kind)
 
 
+def extends(new: pa.Field, old: pa.Field) -> bool:
+    """Whether the two have one type, apart from fields at the end of its records that only `new` has."""
+    if not (type_name(new) == type_name(old) == "RECORD" and pa.types.is_list(new.type) == pa.types.is_list(old.type)):
+        return sql_type(new) == sql_type(old)
+    ours, theirs = element_type(new), element_type(old)
+    return len(ours) >= len(theirs) and all(
+        mine.name == other.name and extends(mine, other) for mine, other in zip(ours, theirs, strict=False)
+    )
+
+
+def in_order_of(stored: pa.Field, field: pa.Field) -> pa.Field:
+    """The field, with the fields of its records in the order that they are stored in, and any new ones last.
+
+    BigQuery adds a field only at the end of a record, and its SQL matches the fields of two records by position.
+    """
+    if not type_name(field) == type_name(stored) == "RECORD":
+        return field
+    left = {child.name: child for child in element_type(field)}
+    known = [in_order_of(child, left.pop(child.name)) for child in element_type(stored) if child.name in left]
+    kind = pa.struct([*known, *left.values()])
+    return field.with_type(pa.list_(kind) if pa.types.is_list(field.type) else kind)
+
+
 def quoted(name: str) -> str:
     """A name as a GoogleSQL identifier, whatever it holds."""
     return "`" + name.replace("\\", "\\\\").replace("`", "\\`") + "`"

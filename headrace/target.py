@@ -1,14 +1,16 @@
-"""Where a pipeline's services are, and their names. `headrace.clients` makes their clients."""
+"""Where a pipeline's services are, and their names. `headrace.services.clients` makes their clients."""
 
 from __future__ import annotations
 
+import hashlib
 import os
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
-from headrace.endpoints import Endpoints
 from headrace.errors import UsageError
+from headrace.services.endpoints import ENVIRONMENTS, Endpoints, last_ports
 from headrace.spec import Gcp, Spec
 
 LOCAL_PROJECT = "headrace-local"
@@ -40,12 +42,14 @@ class Target:
     @classmethod
     def of(cls, spec: Spec, kind: str = "local") -> Target:
         if kind == "local":
-            home = local_home(spec.folder)
-            topic = f"projects/{LOCAL_PROJECT}/topics/{(spec.topic or spec.name).rpartition('/')[2]}"
+            home, project = local_home(spec.folder, spec.environment), LOCAL_PROJECT
+            if spec.environment and _other_broker(local_home(spec.folder)):  # The environments share that broker.
+                project += f"-{quote(spec.environment, safe='')}"
+            topic = f"projects/{project}/topics/{(spec.topic or spec.name).rpartition('/')[2]}"
             dataset = (spec.gcp and spec.gcp.dataset) or spec.name
             return cls(
                 name=spec.name,
-                project=LOCAL_PROJECT,
+                project=project,
                 dataset="main",
                 topic=topic,
                 archive_root=str(home / "archive" / spec.name),
@@ -79,6 +83,11 @@ class Target:
         return self.home
 
     @property
+    def local_root(self) -> Path:
+        """`.headrace/` or HEADRACE_HOME, which is the site itself unless an environment was chosen."""
+        return self.site.parents[1] if self.environment else self.site
+
+    @property
     def dataset_names(self) -> frozenset[str]:
         """The ways in which SQL can name the pipeline's dataset before a table, in lower case."""
         # The local warehouse's file is called `warehouse`, and DuckDB takes that as the project.
@@ -103,17 +112,36 @@ class Target:
     def dead_letter_subscription(self) -> str:
         return f"projects/{self.project}/subscriptions/{self.name}-dead-letter"
 
+    @property
+    def stream_job(self) -> str:
+        """Dataflow's names have no capitals, so a digest keeps `Orders` from updating the job of `orders`."""
+        digest = "" if self.name.islower() else f"-{hashlib.sha256(self.name.encode()).hexdigest()[:6]}"
+        return f"{self.name.lower().replace('_', '-')}{digest}-consume"
+
     def grpc_address(self) -> str | None:
         """The local services' gRPC address, read afresh; None on Google Cloud."""
         return f"127.0.0.1:{Endpoints.read(self.site).grpc_port}" if self.is_local else None
 
     def broker_address(self) -> str | None:
         """A broker that takes no credentials; None for Pub/Sub itself."""
-        return os.environ.get("PUBSUB_EMULATOR_HOST") or self.grpc_address()
+        return _other_broker(self.local_root if self.is_local else None) or self.grpc_address()
 
 
-def local_home(spec_folder: Path) -> Path:
-    return Path(os.environ.get("HEADRACE_HOME") or spec_folder / ".headrace").resolve()
+def local_home(spec_folder: Path, environment: str | None = None) -> Path:
+    """Each environment is a site of its own, with its own services, warehouse and archive."""
+    root = Path(os.environ.get("HEADRACE_HOME") or spec_folder / ".headrace").resolve()
+    # Whatever the name holds, it gives one folder.
+    return root / ENVIRONMENTS / quote(environment, safe="").replace(".", "%2E") if environment else root
+
+
+def _other_broker(root: Path | None) -> str | None:
+    """What PUBSUB_EMULATOR_HOST names, unless `headrace env` has set it for one of this folder's environments.
+
+    In a shell that has been set up for production, a command for staging would otherwise take production's messages.
+    """
+    named = os.environ.get("PUBSUB_EMULATOR_HOST")
+    sites = [root, *root.glob(f"{ENVIRONMENTS}/*")] if named and root else []
+    return None if any(named == f"127.0.0.1:{last_ports(site)[0]}" for site in sites) else named
 
 
 def gcp_settings(spec: Spec) -> Gcp:

@@ -7,11 +7,11 @@ from google.api_core.exceptions import Conflict, Forbidden, NotFound
 from google.cloud import bigquery
 
 from headrace.errors import ServiceError, UsageError
-from headrace.rest import explanation, reason
+from headrace.services.rest import explanation, reason
+from headrace.services.storage.bucket import STORAGE, storage_client
+from headrace.services.warehouse.bigquery_jobs import BIGQUERY, ONCE, bigquery_client
 from headrace.spec import Gcp, Spec
-from headrace.storage.bucket import STORAGE, storage_client
 from headrace.target import Target, gcp_settings
-from headrace.warehouse.bigquery_jobs import BIGQUERY, ONCE, bigquery_client
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,10 @@ The one exception is an empty local subscription, which follows the spec to anot
 
 import logging
 
-from headrace import binding, clients, startup
 from headrace.errors import UsageError
+from headrace.services import clients
 from headrace.spec import Spec
+from headrace.tables import binding, startup
 from headrace.target import Target
 
 #: Long enough to mend a cancelled Dataflow job by seeking back.
@@ -18,8 +19,11 @@ log = logging.getLogger(__name__)
 
 def provision(spec: Spec, target: Target) -> None:
     if not target.is_local:
-        from headrace.infra.cloud import ensure_cloud  # Google's clients are slow to import.
+        # Google's clients are slow to import.
+        from headrace.infra.cloud import ensure_cloud
+        from headrace.services.permissions import require_for_up
 
+        require_for_up(spec, target)
         ensure_cloud(spec, target)
     plan = startup.read_plan(spec, target)
     pubsub = clients.pubsub(target)

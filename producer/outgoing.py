@@ -3,10 +3,10 @@
 import json
 from collections.abc import Mapping
 
+from headrace.codecs import codec_for
 from headrace.errors import UsageError
-from headrace.formats import codec_for
-from headrace.messages import ENCODING_ATTRIBUTE, REVISION_ATTRIBUTE
-from headrace.pubsub.requests import Unfit, attribute_problem
+from headrace.messages import WRITERS_ATTRIBUTES
+from headrace.services.pubsub.requests import Unfit, attribute_problem
 from headrace.spec import Spec
 from headrace.spec.files import read_files
 from headrace.target import Target
@@ -27,12 +27,12 @@ class Outgoing:
         return self._codec.from_json(event, attributes) if self._codec else (event, attributes)
 
     def accepted(self, attributes: Mapping[str, str]) -> dict[str, str]:
-        """The attributes to send. On Google Cloud, a topic with a schema sets the encoding and the revision itself."""
+        """The attributes to send. On Google Cloud, the encoding and the revision go under names that it allows."""
         for key, value in attributes.items():
             if not (isinstance(key, str) and isinstance(value, str)):
                 raise UsageError(f"An attribute's name and value must be str; {key!r} is {type(value).__name__}.")
-        topics_own = (ENCODING_ATTRIBUTE, REVISION_ATTRIBUTE) if self._codec and not self._is_local else ()
-        sent = {key: value for key, value in attributes.items() if key not in topics_own}
+        renamed = WRITERS_ATTRIBUTES if self._codec and not self._is_local else {}
+        sent = {renamed.get(key, key): value for key, value in attributes.items()}
         try:
             problem = attribute_problem(sent, as_pubsub=self._is_local)
         except UnicodeError as error:

@@ -3,20 +3,25 @@
 import logging
 import os
 import threading
+import time
+import weakref
 from collections.abc import Mapping
 from typing import Self
 
 import pyarrow as pa
 
-from headrace import clients, messages
+from headrace import messages
+from headrace.codecs.python_events import Event, encode
 from headrace.errors import HeadraceError, ServiceError, UsageError
-from headrace.formats.python_events import Event, encode
 from headrace.producer.outgoing import Outgoing, attribute_text
-from headrace.pubsub.requests import USUAL_REQUEST_BYTES, Unfit, message_problem
+from headrace.services import clients
+from headrace.services.pubsub.requests import USUAL_REQUEST_BYTES, Unfit, message_problem
 from headrace.spec import load_spec
 from headrace.target import Target
 
 LINGER_SECONDS = 0.01
+#: A fork waits this long for requests that are under way. One that takes longer is waiting out an outage.
+FORK_WAIT_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +34,8 @@ class Publisher:
 
     An event is safe once `flush` has returned or the block has been left. An outage is retried for a minute, and then
     `publish` or `flush` raises ServiceError. The events already taken are kept, and the next call tries them again.
+
+    After a fork, the child's copy starts empty. What was taken before the fork is the parent's to send.
     """
 
     def __init__(
@@ -37,7 +44,14 @@ class Publisher:
         spec = load_spec(spec_path, env)
         self._target = Target.of(spec, target)
         self._outgoing = Outgoing(spec, self._target)
+        self._closed = False
+        self._start_empty()
+        _publishers.add(weakref.ref(self, _publishers.discard))
+
+    def _start_empty(self) -> None:
         self._lock = threading.Lock()
+        #: The sending thread holds this while it is inside Arrow or gRPC, whose own locks a fork would leave locked.
+        self._in_request = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._awaited = threading.Event()
         # Events stay here until they are accepted.
@@ -45,7 +59,7 @@ class Publisher:
         self._attributes: list[str | None] = []
         self._bytes = 0
         self._published = 0
-        self._sending = self._closed = False
+        self._sending = False
         self._failure: Exception | None = None
 
     @property
@@ -125,10 +139,8 @@ class Publisher:
                 data, attributes = self._data[:], self._attributes[:]
                 size = self._bytes
             try:
-                batch = pa.table({"data": pa.array(data, pa.binary()), "attributes": pa.array(attributes, pa.string())})
-                if not self._published:
-                    clients.pubsub(self._target).require_subscribed()
-                clients.pubsub(self._target).publish(self._target.topic, batch)
+                with self._in_request:
+                    self._request(data, attributes)
             except Exception as error:  # Raised again in the caller's thread.
                 log.error("Publishing stopped with %d unsent: %s", len(self._data), error)
                 with self._lock:
@@ -140,3 +152,37 @@ class Publisher:
                 self._bytes -= size
                 self._published += len(data)
                 self._changed.notify_all()
+
+    def _request(self, data: list[bytes], attributes: list[str | None]) -> None:
+        batch = pa.table({"data": pa.array(data, pa.binary()), "attributes": pa.array(attributes, pa.string())})
+        if not self._published:
+            clients.pubsub(self._target).require_subscribed()
+        clients.pubsub(self._target).publish(self._target.topic, batch)
+
+
+_publishers: set[weakref.ref[Publisher]] = set()
+#: `held` has the locks that this thread took for the fork that it is making.
+_forking = threading.local()
+
+
+def _living() -> list[Publisher]:
+    return [publisher for reference in _publishers.copy() if (publisher := reference())]
+
+
+def _before_fork() -> None:
+    deadline = time.monotonic() + FORK_WAIT_SECONDS
+    locks = (publisher._in_request for publisher in _living())
+    _forking.held = [lock for lock in locks if lock.acquire(timeout=max(0, deadline - time.monotonic()))]
+
+
+def _after_fork_in_parent() -> None:
+    for lock in _forking.held:
+        lock.release()
+
+
+def _after_fork_in_child() -> None:
+    for publisher in _living():
+        publisher._start_empty()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)

@@ -9,12 +9,15 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from headrace import clients, files
+from headrace import files
 from headrace.errors import HeadraceError, UsageError
-from headrace.inspection.first_batch import refuse_ambiguous
+from headrace.files import repeats
+from headrace.files.in_memory import InMemory
+from headrace.files.inspection.first_batch import refuse_ambiguous
 from headrace.messages import PROBLEM_ATTRIBUTE
 from headrace.producer.outgoing import Outgoing, attribute_text
-from headrace.pubsub.requests import Unfit
+from headrace.services import clients
+from headrace.services.pubsub.requests import Unfit
 from headrace.spec import Spec
 from headrace.target import Target
 
@@ -65,7 +68,7 @@ def _existing(paths: Sequence[str], options: files.ReadOptions) -> list[files.Da
     """A slip in the last name is reported before the first file is sent."""
     found = files.find(paths, options)
     for path in (file.path for file in found):
-        if path != "-" and not path.startswith("gs://") and not os.path.exists(path):
+        if path != "-" and not (path.startswith("gs://") or isinstance(path, InMemory) or os.path.exists(path)):
             raise UsageError(f"Cannot read {path}: no such file. Check the path.")
     return found
 
@@ -82,7 +85,7 @@ def _send_file(
     """Yields the size of each batch as it is accepted."""
     name = "standard input" if file.path == "-" else file.path
     sent = 0
-    for batch in files.read(stream, file.path, options, file.partition):
+    for batch in repeats.marked(spec, files.read(stream, file.path, options, file.partition)):
         if not sent:
             if not outgoing.encodes:  # An encoder reads values by its schema, and refuses one that is in doubt.
                 refuse_ambiguous(spec, batch, name)
@@ -113,21 +116,21 @@ def _messages(batch: pa.Table, outgoing: Outgoing, attributes: Mapping[str, str]
     if not outgoing.encodes:
         texts = {mark: attribute_text({**attributes, **json.loads(mark or "{}")}) for mark in set(marks)}
         return pa.table({"data": batch["data"], "attributes": pa.array(map(texts.get, marks), pa.string())})
-    bodies = []
+    bodies, own = [], {mark: json.loads(mark or "{}") for mark in set(marks)}
     for row, (event, mark) in enumerate(zip(batch["data"].to_pylist(), marks, strict=True)):
         try:
-            if mark:
-                raise UsageError(f"It cannot be encoded: {json.loads(mark)[PROBLEM_ATTRIBUTE]}. Mend the row.")
+            if PROBLEM_ATTRIBUTE in own[mark]:
+                raise UsageError(f"It cannot be encoded: {own[mark][PROBLEM_ATTRIBUTE]}. Mend the row.")
             body, attributes = outgoing.encoded(event, attributes)
         except UsageError as error:
             raise _Refused(str(error), row) from None
         bodies.append(body)
-    text = pa.scalar(attribute_text(outgoing.accepted(attributes)), pa.string())
-    return pa.table({"data": pa.array(bodies, pa.binary()), "attributes": pa.repeat(text, len(bodies))})
+    texts = {mark: attribute_text(outgoing.accepted({**attributes, **own[mark]})) for mark in own}
+    return pa.table({"data": pa.array(bodies, pa.binary()), "attributes": pa.array(map(texts.get, marks), pa.string())})
 
 
 def _so_far(spec: Spec, published: int) -> str:
-    # With no `time`, an event's day is the day it arrives, and a copy is only recognised within its day.
+    # With no `time`, an event's day is the day it arrives, and a copy may be recognised only within its day.
     when = "" if spec.time else " today"
     return (
         f"Confirmed as published so far: {published:,}. "

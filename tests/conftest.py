@@ -39,6 +39,7 @@ def pytest_configure(config):
     startup = str(Path(offline.__file__).with_name("startup"))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
     offline.install()
+    config.addinivalue_line("markers", "emulator: runs on Google's Pub/Sub emulator, in `make test-emulator`")
     if config.getoption("quick"):
         config.pluginmanager.register(Quick())
 

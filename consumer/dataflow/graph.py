@@ -3,10 +3,10 @@
 import apache_beam as beam
 from apache_beam.options.pipeline_options import WorkerOptions
 
-from headrace.beam_internals.dataflow import read_serialized
 from headrace.consumer.dataflow.parcels import Wrap, unwrap
 from headrace.consumer.pipeline import Layout, carry_windowed, patient
-from headrace.job import Job
+from headrace.plan.job import Job
+from headrace.services.beam_internals.dataflow import read_serialized
 
 #: By default Beam caches no state, and a worker would fetch a shard's whole dedupe state for every window.
 STATE_CACHE_MB = 512

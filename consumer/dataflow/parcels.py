@@ -19,7 +19,7 @@ from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.windowed_value import WindowedValue
 
 from headrace.messages import BATCH_BYTES, BATCH_MESSAGES, SCHEMA
-from headrace.pubsub.replies import read_messages
+from headrace.services.pubsub.replies import read_messages
 
 #: A parcel is closed once it holds this much, which is enough to make Beam's cost for each element small.
 PARCEL_BYTES = 16_000

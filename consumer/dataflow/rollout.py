@@ -2,6 +2,7 @@
 
 Dataflow acknowledges a message as soon as it is in the job's own state, so cancelling a job can lose messages. A
 running job is therefore updated in place, which hands its state on, or else drained before the new job starts.
+If the last job did not drain, the subscription is first taken back to what that job may have dropped.
 """
 
 import logging
@@ -12,9 +13,12 @@ from typing import Literal, TypeVar
 
 from google.cloud.dataflow_v1beta3 import Job as Remote
 
-from headrace.backoff import poll
-from headrace.dataflow.jobs import ENDED, Build, Dataflow, State, state_name
+from headrace.consumer.dataflow.recovery import Seek, seek_needed
 from headrace.errors import Conflict, ServiceError
+from headrace.services import clients
+from headrace.services.backoff import poll
+from headrace.services.dataflow.jobs import ENDED, Build, Dataflow, State, state_name
+from headrace.target import Target
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -35,13 +39,16 @@ class Outcome:
     job: Remote | None
     #: The job that had the name before.
     previous: Remote | None
+    seek: Seek | None = None
 
 
-def plan(dataflow: Dataflow) -> Outcome:
+def plan(dataflow: Dataflow, target: Target) -> Outcome:
     """What a rollout would try first."""
     active = _active(dataflow)
-    staying = [job for job in active if job.current_state not in _ENDING]
-    return Outcome("update" if staying else "start", None, next(iter(staying + active), None))
+    if staying := [job for job in active if job.current_state not in _ENDING]:
+        return Outcome("update", None, staying[0])
+    seek = seek_needed(target, dataflow.history())
+    return Outcome("start", None, next(iter(active), seek.after if seek else None), seek)
 
 
 def _active(dataflow: Dataflow) -> list[Remote]:
@@ -53,21 +60,31 @@ def _active(dataflow: Dataflow) -> list[Remote]:
 
 
 class Rollout:
-    def __init__(self, dataflow: Dataflow, build: Build, wait_seconds: float) -> None:
+    def __init__(self, dataflow: Dataflow, target: Target, build: Build, wait_seconds: float) -> None:
         self._dataflow = dataflow
+        self._target = target
         self._build = build
         self._wait_seconds = wait_seconds
 
     def run(self) -> Outcome:
         running = self._settled()
         if running is None:
-            return Outcome("start", self._start(), None)
+            seek = self._recover()
+            return Outcome("start", self._start(), seek.after if seek else None, seek)
         try:
             return Outcome("update", self._update(running), running)
         except _Incompatible as refusal:
             log.warning("The job cannot be updated in place, so it will be drained and started anew: %s", refusal)
         self._drain(running)
-        return Outcome("replace", self._start(), running)
+        seek = self._recover()
+        return Outcome("replace", self._start(), running, seek)
+
+    def _recover(self) -> Seek | None:
+        """This comes before the start, so after an interruption the next deploy finds the same job and seeks again."""
+        if seek := seek_needed(self._target, self._dataflow.history()):
+            log.info("Job %s is %s, so seeking back to %s.", seek.after.id, state_name(seek.after), seek.time)
+            clients.pubsub(self._target).seek(self._target.subscription, seek.time)
+        return seek
 
     def _settled(self) -> Remote | None:
         """Wait until no job of this name is starting, updating or draining, and return the one that runs, if any."""
@@ -131,12 +148,6 @@ class Rollout:
         )
         if ended.current_state == State.JOB_STATE_UPDATED:
             raise Conflict("Someone else has just updated the job. Once that has settled, deploy again.")
-        if ended.current_state != State.JOB_STATE_DRAINED:
-            log.warning(
-                "The old job is %s, not drained, so messages that it held may be missing. "
-                "Seek the subscription back to before it ended; copies do no harm.",
-                state_name(ended),
-            )
 
     def _wait(self, what: str, look: Callable[[], T | None]) -> T:
         log.info("Waiting for %s", what)

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 #: A summary has this as its `minor` when nothing is known about its order beyond `major`.
 UNKNOWN = 0
+#: Giving this as the column to keep the latest of stands for `keep: last`.
+LAST = "_publish_time"
 _LOWEST, _HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 #: Multiplying by this odd number spreads a small number over all 64 bits.
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
@@ -25,8 +27,8 @@ class Copies(NamedTuple):
     #: These two identify the event. They are the halves of its 128-bit key, with its day mixed into `high`.
     high: np.ndarray
     low: np.ndarray
-    #: With `keep: first`, these are the publish time and the message id. With `keep: {latest: column}`, they are that
-    #: column's value, in reverse order, and the publish time.
+    #: With `keep: first`, these are the publish time and the message id, and with `keep: last` the same in reverse
+    #: order. With `keep: {latest: column}`, they are that column's value, in reverse order, and the publish time.
     major: np.ndarray
     minor: np.ndarray
     #: A hash of the message's id and publish time, which tells a redelivery from another message.
@@ -53,6 +55,8 @@ def summarize(rows: pa.Table, keep: str | None) -> Copies:
     numbers = _id_numbers(ids)
     if keep is None:
         major, minor = published, numbers
+    elif keep == LAST:
+        major, minor = -published, -numbers
     else:
         keys, exact = _sort_keys(rows[keep].combine_chunks())
         major, minor = ~keys, np.where(exact, published, UNKNOWN)
@@ -117,7 +121,8 @@ def rank(rows: pa.Table, copies: Copies, keep: str | None) -> np.ndarray:
         if keep is not None:
             columns["keep"] = rows[keep].take(rivals)
         columns |= {"published": rows["_publish_time"].take(rivals), "length": pc.utf8_length(ids), "id": ids}
-        by = [(name, "descending" if name == "keep" else "ascending") for name in columns]
+        descending = ("keep", "length", "id") if keep == LAST else ("keep",)
+        by = [(name, "descending" if name in descending else "ascending") for name in columns]
         order[contested] = rivals[pc.sort_indices(pa.table(columns), by).to_numpy()]
     return order
 

@@ -15,18 +15,18 @@ from apache_beam.transforms.timeutil import TimeDomain
 from apache_beam.transforms.userstate import BagStateSpec, TimerSpec, on_timer
 from apache_beam.utils.timestamp import Timestamp
 
-from headrace import backoff, dead_letters
-from headrace.append import appender
-from headrace.archive.catalog import Catalog
 from headrace.archive.objects import Archived
+from headrace.consumer.append import appender
+from headrace.consumer.applied import applied
 from headrace.consumer.batches import rebatch
-from headrace.consumer.dedupe.copies import key_words
+from headrace.consumer.dedupe.copies import LAST, key_words
 from headrace.consumer.dedupe.memory import RING_BAGS, Memory
 from headrace.consumer.dedupe.write import write_winners
-from headrace.consumer.steps import ARCHIVED_IN, GROUP_BYTES, GROUP_ROWS, Judged, Tally
-from headrace.job import Job
+from headrace.consumer.steps import ARCHIVED_IN, GROUP_BYTES, GROUP_ROWS, REJECTED_FOR, Judged, Tally
 from headrace.messages import message_ids
-from headrace.tables import LIVE_FIELDS
+from headrace.plan.job import Job
+from headrace.services import backoff, dead_letters
+from headrace.tables.definitions import LIVE_FIELDS
 
 _RECENT = beam.DoFn.StateParam(BagStateSpec("recent", BytesCoder()))
 _RING = [beam.DoFn.StateParam(BagStateSpec(f"ring{index}", BytesCoder())) for index in range(RING_BAGS)]
@@ -34,13 +34,15 @@ _SILENCE = TimerSpec("silence", TimeDomain.WATERMARK)
 _SILENCE_TIMER = beam.DoFn.TimerParam(_SILENCE)
 
 
-def shard_by_key(judged: Judged, job: Job, shards: int) -> Iterator[tuple[str, pa.Table]]:
-    """A shard's name holds the job's fingerprint, so a changed spec starts with fresh state.
+def shard_by_key(judged: Judged, shards: int) -> Iterator[tuple[str, pa.Table]]:
+    """A shard's name holds the job's fingerprint and generation, so each change of the spec starts with fresh state.
 
-    Rows carry what they need of the spec: after an update in place, some of the earlier spec's are still in flight.
+    Rows carry what they need of the spec: after a change, some of the earlier spec's are still in flight.
     """
-    made_by = {"keep": job.spec.keep.latest or "", "epoch": job.epoch, "generation": str(job.generation)}
-    rows = judged[2].replace_schema_metadata(made_by)
+    _, _, accepted, job = judged
+    keep = LAST if job.spec.keep.last else job.spec.keep.latest or ""
+    made_by = {"keep": keep, "epoch": job.epoch, "generation": str(job.generation)}
+    rows = accepted.replace_schema_metadata(made_by)
     if not len(rows):
         return
     owners = key_words(rows)[:, 1] % np.uint64(shards)
@@ -48,7 +50,7 @@ def shard_by_key(judged: Judged, job: Job, shards: int) -> Iterator[tuple[str, p
     for indexes in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
         # A transform or a lookup can make rows far larger than their messages.
         for part in rebatch([rows if len(indexes) == len(rows) else rows.take(indexes)], GROUP_ROWS, GROUP_BYTES):
-            yield f"{job.fingerprint}/{owners[indexes[0]]}", part
+            yield f"{job.fingerprint}.{job.generation}/{owners[indexes[0]]}", part
 
 
 class DedupeAndAppend(beam.DoFn):
@@ -73,19 +75,21 @@ class DedupeAndAppend(beam.DoFn):
         ring6: Any = _RING[6],
         ring7: Any = _RING[7],
     ) -> Iterator[Tally]:
-        job, rows, made_by = self._job, shard[1].replace_schema_metadata(), shard[1].schema.metadata
+        job, rows, made_by = applied(self._job), shard[1].replace_schema_metadata(), shard[1].schema.metadata
         horizon = job.spec.stream.dedupe_for // timedelta(microseconds=1)
         ring = [ring0, ring1, ring2, ring3, ring4, ring5, ring6, ring7]
         memory = Memory(recent, ring, timestamp.micros, horizon, self._max_keys)
         keep, epoch = made_by[b"keep"].decode() or None, made_by[b"epoch"].decode()
         generation = int(made_by[b"generation"])
-        append = partial(append_live, job, epoch=epoch, generation=generation)
+        append = partial(append_live, self._job, epoch=epoch, generation=generation)
         written = write_winners(rows.drop_columns(ARCHIVED_IN), keep, memory, append)
         if written.refused:
             _dead_letter(job, rows, written.refused)
         silence.set(Timestamp(micros=memory.now + horizon + 1))
         yield "written", written.count
         yield "rejected", len(written.refused)
+        if written.refused:
+            yield f"{REJECTED_FOR}warehouse", len(written.refused)
         yield "duplicates", len(rows) - written.count - len(written.refused)
 
     @on_timer(_SILENCE)
@@ -106,8 +110,10 @@ class DedupeAndAppend(beam.DoFn):
             bag.clear()
 
 
-def append_live(job: Job, rows: pa.Table, epoch: str, generation: int) -> dict[int, str]:
-    """Returns the rows that the warehouse refuses.
+def append_live(started: Job, rows: pa.Table, epoch: str, generation: int) -> dict[int, str]:
+    """Returns the rows that the warehouse refuses. The rows may have been made under an earlier plan.
+
+    No attempt sends a column that the applied plan keeps out of the tables, however long an outage has lasted.
 
     Once `replay --all` has switched tables, these rows may never fit them, and the view would not show them anyway.
     They are then left out. Their messages are in the archive, and the next rebuild refiles them.
@@ -115,19 +121,22 @@ def append_live(job: Job, rows: pa.Table, epoch: str, generation: int) -> dict[i
     for field, value in zip(LIVE_FIELDS, (datetime.now(UTC), epoch, generation), strict=True):
         rows = rows.append_column(field, pa.repeat(pa.scalar(value, field.type), len(rows)))
 
-    def stop_if_superseded() -> None:
-        if Catalog.read(job.archive.store).supersedes(epoch):
-            raise _Superseded
+    def stop_if_outdated() -> None:
+        if applied(started, fresh=True) != job:
+            raise _Outdated
 
-    with suppress(_Superseded), backoff.before_each_wait(stop_if_superseded):
-        if refused := appender(job.target, job.tables.live).append(rows):
-            stop_if_superseded()
-        return refused
+    while (job := applied(started)).epoch == epoch:
+        unstored = {name.lower() for name in job.spec.unstored}
+        stored = rows.select([name for name in rows.column_names if name.lower() not in unstored])
+        with suppress(_Outdated), backoff.before_each_wait(stop_if_outdated):
+            if refused := appender(job.target, job.tables.live).append(stored):
+                stop_if_outdated()
+            return refused
     return {}
 
 
-class _Superseded(Exception):
-    """The rows were made for an epoch that is no longer in use."""
+class _Outdated(Exception):
+    """Another plan has been applied since the append began."""
 
 
 def _dead_letter(job: Job, rows: pa.Table, refused: dict[int, str]) -> None:

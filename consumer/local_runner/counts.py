@@ -2,11 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
+import pyarrow as pa
 from prometheus_client import CollectorRegistry, start_http_server
-from prometheus_client.core import CounterMetricFamily
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from headrace.errors import UsageError
 
@@ -19,6 +24,8 @@ MEANINGS = {
     "retries": "Remote calls that failed and were tried again.",
     "erased": "Messages, or records, of erased subjects. They are dropped before the archive, and not received.",
 }
+#: The upper ends of the buckets of the delay from publish to written, in seconds.
+DELAYS = (0.5, 1.0, 2.5, 5.0, 15.0, 30.0, 60.0, 300.0, 900.0, 3600.0, 21_600.0, 86_400.0)
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +36,22 @@ class Counts:
         self._lock = threading.Lock()
         self._values = {name: 0 for name in MEANINGS if has_subject or name != "erased"}
         self._reported = self.now()
+        self._rejections: Counter[str] = Counter()
+        self._delays, self._delay_seconds = np.zeros(len(DELAYS) + 1, np.int64), 0.0
 
     def add(self, counts: Mapping[str, int]) -> None:
         with self._lock:
             for name, count in counts.items():
                 self._values[name] = self._values.get(name, 0) + count
+
+    def add_round(self, batches: Iterable[pa.Table], rejections: Mapping[str, int]) -> None:
+        """These messages have just been stored. `rejections` counts their rejected records by the kind of reason."""
+        micros = [batch["publish_time"].cast(pa.int64()).to_numpy() for batch in batches]
+        delays = np.maximum(time.time() - np.concatenate([[], *micros]) / 1e6, 0)
+        with self._lock:
+            self._rejections.update(rejections)
+            self._delays += np.bincount(np.searchsorted(DELAYS, delays), minlength=len(self._delays))
+            self._delay_seconds += delays.sum()
 
     def now(self) -> dict[str, int]:
         with self._lock:
@@ -48,17 +66,30 @@ class Counts:
             fields = {"event": "counts", "pipeline": self._pipeline, **values}
             log.info("%s%s", "Done: " if final else "", text, extra={"fields": fields})
 
-    def collect(self) -> Iterator[CounterMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         for name, count in self.now().items():
             family = CounterMetricFamily(f"headrace_{name}", MEANINGS[name], labels=["pipeline"])
             family.add_metric([self._pipeline], count)
             yield family
+        rejections = CounterMetricFamily(
+            "headrace_rejections", "Rejected records, by the kind of reason.", labels=["pipeline", "reason"]
+        )
+        delay = HistogramMetricFamily(
+            "headrace_delay_seconds", "From a message's publish time until it was stored.", labels=["pipeline"]
+        )
+        with self._lock:
+            for reason, count in self._rejections.items():
+                rejections.add_metric([self._pipeline, reason], count)
+            buckets = zip([*map(str, DELAYS), "+Inf"], self._delays.cumsum().tolist(), strict=True)
+            delay.add_metric([self._pipeline], list(buckets), self._delay_seconds)
+        yield from (rejections, delay)
 
     @contextmanager
-    def serving(self, address: str, port: int) -> Iterator[None]:
-        """Serve the counts to Prometheus for as long as the block lasts."""
+    def serving(self, address: str, port: int, gauges: Collector) -> Iterator[None]:
+        """Serve the counts and these gauges to Prometheus for as long as the block lasts."""
         registry = CollectorRegistry()
         registry.register(self)
+        registry.register(gauges)
         try:
             server, _ = start_http_server(port, address, registry)
         except OSError as error:

@@ -2,7 +2,7 @@
 
 import time
 
-from headrace.pubsub import IDLE_SECONDS, Pulled
+from headrace.services.pubsub import IDLE_SECONDS, Pulled
 
 #: Pulls further apart than this had an outage between them, which says nothing about the backlog.
 LONGEST_GAP_SECONDS = 3.0

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -12,13 +11,14 @@ from itertools import islice
 
 import pyarrow as pa
 
+from headrace.consumer.local_runner.background import in_background
 from headrace.consumer.local_runner.idle import Idleness
-from headrace.decode import Decoder
-from headrace.pubsub import Leases, PubSub
+from headrace.decode.decoder import Decoder
+from headrace.services.pubsub import Leases, PubSub
 
-#: A round that reaches any bound closes early. One more is being processed, so memory holds two at most.
-ROUND_MESSAGES = 96_000
-ROUND_BYTES = 32_000_000
+#: A round that reaches any bound closes early. One more is being decoded and one written, so memory holds three.
+ROUND_MESSAGES = 50_000
+ROUND_BYTES = 16_000_000
 ROUND_DECODED_BYTES = 64_000_000
 #: When there is nothing to pull, an empty round is sent this often, so that the pipeline's time moves on.
 EMPTY_ROUND_SECONDS = 5.0
@@ -26,6 +26,7 @@ EMPTY_ROUND_SECONDS = 5.0
 TICK_SECONDS = 0.2
 #: A pull that has not returned this long after a stop is waiting out an outage, so it holds no messages.
 LAST_PULL_SECONDS = 2.0
+REPLIES_AT_ONCE = 10
 
 
 class PullTime:
@@ -68,7 +69,9 @@ class Intake:
     def __init__(
         self, leases: Leases, decoder: Decoder, window: timedelta, stop: threading.Event, idleness: Idleness | None
     ) -> None:
-        self._leases, self._decoder, self._stop, self._idleness = leases, decoder, stop, idleness
+        self._leases, self._stop, self._idleness = leases, stop, idleness
+        #: It only estimates sizes. Rounds replaces it when the plan changes.
+        self.decoder = decoder
         self._time = PullTime(window)
         self._changed = threading.Condition()
         self._open = Taken()
@@ -92,11 +95,10 @@ class Intake:
 
     def pull(self, pubsub: PubSub, subscription: str) -> bool:
         """Add one pull to the open round. False if it found nothing."""
-        pulled = pubsub.pull(subscription, TICK_SECONDS if self._idleness else 1.0)
+        pulled = pubsub.pull(subscription, TICK_SECONDS if self._idleness else 1.0, REPLIES_AT_ONCE)
         held, ack_ids = [], iter(pulled.ack_ids)
-        for batch in self._decoder.batches(pulled.messages):
-            lease = self._leases.hold(list(islice(ack_ids, len(batch))))
-            held.append((batch, lease, int(self._decoder.sizes(batch).sum())))
+        for batch in self.decoder.batches(pulled.messages):
+            held.append(self._sized(batch, self._leases.hold(list(islice(ack_ids, len(batch))))))
         with self._changed:
             self._waiting += held
             self._fill()
@@ -107,6 +109,15 @@ class Intake:
                     self._stop.set()
             self._changed.notify_all()
         return bool(pulled.ack_ids)
+
+    def put_back(self, taken: Taken) -> None:
+        """Have these messages taken again. Their leases are still held."""
+        with self._changed:
+            self._waiting += map(self._sized, taken.batches, taken.leases)
+            self._fill()
+
+    def _sized(self, batch: pa.Table, lease: int) -> tuple[pa.Table, int, int]:
+        return batch, lease, int(self.decoder.sizes(batch).sum())
 
     def _fill(self) -> None:
         while self._waiting and not self._open.full:
@@ -157,18 +168,3 @@ class Intake:
         self._stop.set()
         self._acknowledging.result()
         wait(self._pullers, LAST_PULL_SECONDS)
-
-
-def in_background(work: Callable[[], None]) -> Future[None]:
-    """Run `work` on a daemon thread. An executor's thread would keep the process alive during an outage."""
-    future: Future[None] = Future()
-
-    def run() -> None:
-        try:
-            work()
-            future.set_result(None)
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future

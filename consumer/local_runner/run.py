@@ -6,21 +6,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
-import pyarrow as pa
-
-from headrace import backoff, clients, startup
-from headrace.append import appender
-from headrace.beam_internals.direct_runner import run_in_rounds
+from headrace.consumer.append import appender
+from headrace.consumer.local_runner.background import in_background
 from headrace.consumer.local_runner.counts import Counts
 from headrace.consumer.local_runner.idle import Idleness
-from headrace.consumer.local_runner.intake import Intake, in_background
+from headrace.consumer.local_runner.intake import Intake
 from headrace.consumer.local_runner.rounds import Rounds
-from headrace.consumer.pipeline import Layout, carry, patient
-from headrace.errors import HeadraceError
-from headrace.pubsub import Leases
+from headrace.consumer.pipeline import Layout, carry_archived, patient
+from headrace.consumer.steps import Judged
+from headrace.services import backoff, clients
+from headrace.services.beam_internals.direct_runner import run_in_rounds
+from headrace.services.pubsub import Leases
 from headrace.spec import Spec
+from headrace.tables import startup
 from headrace.target import Target
 
 START_PATIENCE_SECONDS = 3.0
@@ -32,14 +31,7 @@ CLOUD_PULLERS = 4
 log = logging.getLogger(__name__)
 
 
-def run(
-    spec: Spec,
-    target: Target,
-    counts: Counts,
-    stop: threading.Event,
-    idleness: Idleness | None,
-    spec_path: Path | None = None,
-) -> None:
+def run(spec: Spec, target: Target, counts: Counts, stop: threading.Event, idleness: Idleness | None) -> None:
     """Stream until `stop` is set or the subscription is idle, then drain. Once started, it outlasts any outage."""
     impatient = replace(target, patience_seconds=START_PATIENCE_SECONDS)
     job = patient(startup.prepare(spec, impatient))
@@ -49,8 +41,8 @@ def run(
         intake.pull(clients.pubsub(impatient), target.subscription)
         log.info("Consuming %s. Ctrl-C drains and stops.", target.subscription)
         intake.start(clients.pubsub(job.target), target.subscription, 1 if target.is_local else CLOUD_PULLERS)
-        rounds = Rounds(job, intake, counts, spec_path)
-        running = in_background(lambda: run_in_rounds(rounds, pa.Table, lambda batches: carry(batches, job, layout)))
+        rounds = Rounds(job, intake, counts)
+        running = in_background(lambda: run_in_rounds(rounds, Judged, lambda each: carry_archived(each, job, layout)))
         try:
             running.result()
         except KeyboardInterrupt:
@@ -59,15 +51,11 @@ def run(
             running.result()
             raise
         finally:
-            rounds.at_work.close()
+            stop.set()
+            rounds.close()
             intake.close()
             appender(job.target, job.tables.live).hang_up()
     counts.report(final=True)
-    if rounds.superseded:
-        raise HeadraceError(
-            f"`replay --all` has rebuilt {spec.name} since this consumer started, so it has stopped. "
-            "Nothing is lost. Start it again with the current spec: headrace consume"
-        )
 
 
 @contextmanager

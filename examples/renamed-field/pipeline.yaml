@@ -4,6 +4,4 @@ time: paid_at
 columns:
   id: {type: STRING, required: true}
   paid_at: {type: TIMESTAMP, required: true}
-  amount: {type: NUMERIC, required: true}
-checks:
-  max_rejected: 0.05
+  amount: NUMERIC

@@ -1,5 +1,6 @@
 name: stock
 key: [sku]
+unique: per_day
 nulls: [n/a, "-"]
 columns:
   sku: {type: STRING, from: Article no, required: true}

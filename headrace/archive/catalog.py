@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from headrace.archive import layout
 from headrace.errors import Conflict, HeadraceError
-from headrace.storage import Store
+from headrace.services.storage import Store
 from headrace.timed_names import timed_name
 
-VERSION = 2
+VERSION = 3
 FIRST_EPOCH = "e1"
 
 
@@ -37,6 +37,8 @@ class Catalog(BaseModel):
     plan: str = ""
     generation: int = 0
     applied_at: datetime | None = None
+    #: The applied spec's keys that are not stored with its plan. A running consumer needs them to follow it.
+    settings: str = ""
     #: The names of the applied spec's views, so that one which leaves the spec can be dropped.
     views: list[str] = []
     #: Every way of reading the time that this epoch has used, with the applied one last, and the generation since which

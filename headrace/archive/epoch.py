@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
@@ -14,14 +14,15 @@ import pyarrow.compute as pc
 import xxhash
 
 from headrace import messages
-from headrace.archive import filings, layout, objects
+from headrace.archive import filings, layout, ledger, objects
 from headrace.archive.filings import OWNED
+from headrace.archive.ledger import Ledger
 from headrace.archive.loads import Loads
 from headrace.archive.marks import Marks
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.replacements import Replacement
 from headrace.archive.sources import Listing, Sources
-from headrace.storage import Store, concurrently
+from headrace.services.storage import Store, concurrently
 from headrace.timed_names import timed_name
 
 #: A folder's small objects are merged once there are more than this many.
@@ -53,6 +54,10 @@ class Archive:
     @property
     def loads(self) -> Loads:
         return Loads(self.store)
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.store, self.epoch)
 
     @property
     def marks(self) -> Marks:
@@ -99,11 +104,12 @@ class Archive:
         self.marks.mark(item.day for item in written)
         return written
 
-    def adopt(self, item: Archived) -> None:
+    def adopt(self, item: Archived) -> Archived:
         """Copy an object that was filed under another rule or epoch, as it is. Its day's fingerprint is kept."""
         name = f"{self._folder(item.day, item.dated)}/{item.name.rpartition('/')[2]}"
         self.store.create(name, self.store.read(item.name))
         self.marks.mark([item.day])
+        return Archived(name, item.size)
 
     def rewrite(self, item: Archived, kept: list[pa.Table], sealed: bool = False) -> None:
         """Put these of its messages in place of an object of any epoch. With `sealed`, they go where no rebuild reads.
@@ -111,11 +117,13 @@ class Archive:
         Among a day's sources, an object that loses all its messages leaves an empty one, so that the day still exists.
         """
         folder = layout.day_folder(layout.SEALED, item.day) if sealed else item.name.rpartition("/")[0]
-        with self.marks.changing([item.day]):
-            if (kept := [batch for batch in kept if len(batch)]) or not folder.startswith(f"{layout.SEALED}/"):
-                name = layout.messages(folder, item.origin, _first_arrival(kept), secrets.token_hex(16))
-                self.store.create(name, objects.encode(kept))
-            self.store.delete(item.name)
+        successors = []
+        if (kept := [batch for batch in kept if len(batch)]) or not folder.startswith(f"{layout.SEALED}/"):
+            name = layout.messages(folder, item.origin, _first_arrival(kept), secrets.token_hex(16))
+            successors.append(Archived(name, len(content := objects.encode(kept))))
+            self.marks.mark([item.day])
+            self.store.create(name, content)
+        self.remove([item], successors)
 
     @property
     def sealed(self) -> "Archive":
@@ -130,10 +138,25 @@ class Archive:
         """Raises Damaged, or FileNotFoundError if an object has been merged or refiled since it was listed."""
         return objects.read(self.store, items)
 
-    def remove(self, items: Collection[Archived]) -> None:
-        """Delete objects whose messages are stored elsewhere in the archive, or that never counted."""
+    def remove(self, items: Collection[Archived], successors: Iterable[Archived]) -> None:
+        """Delete objects, leaving a receipt. What is to be kept of their messages is stored in the `successors`."""
+        self.ledger.leave_receipts(items, successors)
+        self.drop(items)
+
+    def drop(self, items: Collection[Archived]) -> None:
+        """Delete objects that no run will look for: those of a load that failed, or of an epoch that is retired."""
         with self.marks.changing(item.day for item in items):
             concurrently.each(self.store.delete, [item.name for item in items])
+
+    def lost(self, day: date, manifest: Set[str], listed: Sources) -> list[Archived]:
+        """The objects that the manifest and the receipts call for, and that are gone. Replaced loads are not missed."""
+        receipts = self.ledger.receipts(day)
+        names = ledger.missing(manifest, receipts, {item.name for item in listed.every_object})
+        if names:  # Another command may have changed the day since it was listed. It leaves its receipt first.
+            names -= {item.name for item in self._listed_on(day).objects}
+            names &= ledger.expected(manifest, self.ledger.receipts(day))
+        items = (Archived(name, 0) for name in sorted(names))
+        return [item for item in items if item.origin not in listed.set_aside | listed.withheld]
 
     def discard(self) -> None:
         """Delete an epoch that never came into use. All its objects are copies."""
@@ -159,6 +182,11 @@ class Archive:
         read = dict(zip(replaced, concurrently.each(sources, replaced), strict=True))
         found = {day: read.get(day) or sources(day) for day in listing}
         return {day: each for day, each in found.items() if each.every_object}
+
+    def first_days(self, most: int) -> tuple[set[date], bool]:
+        """The days of the first `most` objects, and whether the epoch has no more than those."""
+        names = self.store.objects(self.epoch, most)
+        return {Archived(name, 0).day for name in names if layout.MESSAGES_NAME.fullmatch(name)}, len(names) < most
 
     def sources_of(self, days: Iterable[date]) -> dict[date, Sources]:
         """The sources of these days, in order. Several are listed at once."""
@@ -242,7 +270,7 @@ class Archive:
             self.marks.mark([merged.day])  # Until its sources are gone, the day has their messages twice.
             if not self.store.create(name, content):
                 deque(self.read([merged]), maxlen=0)  # An earlier merge stored it, and it may have been damaged since.
-            self.remove(group)
+            self.remove(group, [merged])
             return merged
         return None
 

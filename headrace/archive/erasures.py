@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from headrace.archive import layout
 from headrace.decode.subjects import Erasure, Subjects
 from headrace.errors import HeadraceError
-from headrace.storage import Store
+from headrace.services.storage import Store
 from headrace.timed_names import time_of, timed_name
 
 SALT_BYTES = 16
@@ -41,10 +41,19 @@ def finish(store: Store, erasure_id: str, receipt: Mapping[str, object]) -> None
 
 
 def unfinished_since(store: Store) -> datetime | None:
-    """When the first erasure began that has not finished. One that finishes does the work of all before it too."""
-    names = [name.removeprefix(f"{layout.ERASURES}/") for name in store.objects(layout.ERASURES)]
+    """When the first erasure began that has not finished."""
+    return next((time_of(name.removeprefix(f"{layout.ERASURES}/")) for name in _unfinished(store)), None)
+
+
+def unfinished(store: Store) -> list[Erasure]:
+    return _read(store, _unfinished(store))
+
+
+def _unfinished(store: Store) -> tuple[str, ...]:
+    """One that finishes does the work of all before it too."""
+    names = store.objects(layout.ERASURES)
     last = max((name for name in names if name.endswith(".receipt")), default="")
-    return next((time_of(name) for name in names if name.endswith(".json") and name > last), None)
+    return tuple(name for name in names if name.endswith(".json") and name > last)
 
 
 def recorded(store: Store) -> tuple[str, ...]:

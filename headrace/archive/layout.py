@@ -3,10 +3,12 @@
 <epoch>/dt=<day>/*.parquet                 messages under their event day
 <epoch>/undated/<rule>/dt=<day>/*.parquet  messages whose time <rule> could not read, under their arrival day
 <epoch>/dt=<day>/replace-<n>.json          a request to set some of the day's loads aside
+<epoch>/ledger/<day>/*.manifest, .receipt  the objects that a run read, and those that have since been deleted or merged
 <epoch>/changed/<day>[.<timed name>]       a mark that the day may have changed; `marks.py` explains them
 <epoch>/changed/begun, complete            that writers leave marks, and that earlier changes have been marked too
 sealed/dt=<day>/*.parquet                  what has not yet expired of a sealed day; no rebuild reads it
 erasures/<timed name>.json, .receipt       an erasure's hashes, and its counts once it has finished
+searches/<key>/*.json                      the objects that an unfinished erasure has found clean
 loads/<id>.json, .done, .watched           a load's record, that it is complete, and that `load --watch` is done with it
 files/<sha256>/<name>                      a delivered file, unchanged
 catalog/<n>.json                           the spec that is applied; the highest number is current
@@ -23,8 +25,10 @@ SALT = f"{ERASURES}/salt"
 FILES = "files"
 LOADS = "loads"
 SEALED = "sealed"
+SEARCHES = "searches"
 PLANS = "plans"
 STAGING = "staging"
+RECEIPT = ".receipt"
 
 MESSAGES_NAME = re.compile(r".*/dt=\d{4}-\d\d-\d\d/\w+-\w+-[0-9a-f]{32}\.parquet")
 REPLACEMENT_NAME = re.compile(r".*/dt=(?P<day>\d{4}-\d\d-\d\d)/replace-(?P<number>\d+)\.json")
@@ -47,6 +51,18 @@ def messages(folder: str, origin: str, part: str, token: str) -> str:
 
 def replacement(epoch: str, day: date, number: int) -> str:
     return f"{day_folder(epoch, day)}/replace-{number:06}.json"
+
+
+def ledger_folder(epoch: str, day: date | None = None) -> str:
+    return f"{epoch}/ledger/{day}" if day else f"{epoch}/ledger"
+
+
+def manifest(epoch: str, day: date, name: str) -> str:
+    return f"{ledger_folder(epoch, day)}/{name}.manifest"
+
+
+def object_receipt(epoch: str, day: date, name: str) -> str:
+    return f"{ledger_folder(epoch, day)}/{name}{RECEIPT}"
 
 
 def marks_folder(epoch: str) -> str:
@@ -87,7 +103,7 @@ def erasure(erasure_id: str) -> str:
 
 
 def receipt(erasure_id: str) -> str:
-    return f"{ERASURES}/{erasure_id}.receipt"
+    return f"{ERASURES}/{erasure_id}{RECEIPT}"
 
 
 def catalog(number: int) -> str:

@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from headrace.archive import layout
 from headrace.archive.objects import Damaged
-from headrace.storage import Store
+from headrace.services.storage import Store
+from headrace.timed_names import made_before, timed_name
 
 
 class LoadRecord(BaseModel):
@@ -103,3 +104,17 @@ class Loads:
 
     def watched(self, file_id: str) -> bool:
         return self.store.exists(layout.load_watched(file_id))
+
+    def unfinished(self) -> set[str]:
+        """The ids of the loads that were begun, and are not complete."""
+        names = [name.removeprefix(f"{layout.LOADS}/").partition(".") for name in self.store.objects(layout.LOADS)]
+        begun, done = ({load_id for load_id, _, suffix in names if suffix == kind} for kind in ("json", "done"))
+        return begun - done
+
+    def note_attempt(self, load_id: str) -> None:
+        """Keep `retention` from taking a load that is being run for one that was killed. `tidy` removes the note."""
+        self.store.create(f"{layout.STAGING}/{timed_name()}/{load_id}.attempt", b"")
+
+    def attempted_since(self, moment: datetime) -> set[str]:
+        notes = (name.split("/") for name in self.store.objects(layout.STAGING) if name.endswith(".attempt"))
+        return {name.removesuffix(".attempt") for _, folder, name in notes if not made_before(folder, moment)}

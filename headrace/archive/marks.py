@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from headrace.archive import layout
-from headrace.storage import Store, concurrently
+from headrace.services.storage import Store, concurrently
 from headrace.timed_names import timed_name
 
 

@@ -11,7 +11,7 @@ import xxhash
 from headrace import messages
 from headrace.archive.filings import OWNED
 from headrace.errors import HeadraceError
-from headrace.storage import Store, concurrently
+from headrace.services.storage import Store, concurrently
 
 VERSION_KEY = b"headrace.archive.version"
 #: Version 2 adds a checksum of the whole object to its footer, and the records that each filing owns.
@@ -172,7 +172,7 @@ def _cross_checked(parquet: pq.ParquetFile, groups: Iterable[pa.Table]) -> Itera
     _require(parquet.schema_arrow.equals(messages.SCHEMA), "its columns are not those of a message")
     count, offset = 0, len(b"PAR1")
     for index, group in enumerate(groups):
-        # This must follow the read, which raises on a damaged description of a column. Here that aborts the process.
+        # Read the group first. If a column's metadata is damaged, the read raises, but this would abort the process.
         described = parquet.metadata.row_group(index)
         for column in map(described.column, range(len(messages.SCHEMA))):
             # A wrong offset could lead to other pages, whose own checksums are right.

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from headrace.archive.objects import Damaged
-from headrace.storage import Store
+from headrace.services.storage import Store
 
 
 class Replacement(BaseModel):

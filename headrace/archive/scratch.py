@@ -7,8 +7,8 @@ from datetime import datetime
 
 from headrace import timed_names
 from headrace.archive import layout
-from headrace.storage import Store, concurrently
-from headrace.storage.folder import FolderStore
+from headrace.services.storage import Store, concurrently
+from headrace.services.storage.folder import FolderStore
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ class Sources:
     """One day's part of the archive, as one listing showed it. The run that publishes the day records it.
 
     A load is in `set_aside` as soon as its replacement is requested. Readers go on seeing its rows until a run
-    publishes without it, and `replay/rebuild/losses.py` decides which runs may.
+    publishes without it, and `replay/holds/rows_lost.py` decides which runs may.
     """
 
     #: The streamed messages, and those of the complete loads that are not set aside.

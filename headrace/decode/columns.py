@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import schema
-from headrace.decode import fields, json_values, sizes
-from headrace.decode.fields import blank, present, starts
+from headrace.decode import fields, json_values, sizes, wrapped
+from headrace.decode.fields import Picked, blank, present, starts
 from headrace.decode.problems import Problems, Verdicts, grouped
-from headrace.decode.values import read_instants, read_texts
+from headrace.decode.values import read_texts
+from headrace.errors import UsageError
 from headrace.spec import Column
-from headrace.spec.model import JSON_TEXT
+from headrace.spec.formats import BASE64_DECIMAL, JSON_TEXT
 
-_JSON_TYPES = {"{": "an object", "[": "a list"}
 #: A quoted text can be blank only if one of these follows its opening quote.
 _BLANK_OR_ESCAPED = '" \\'
 _unescape = msgspec.json.Decoder(str).decode
@@ -36,12 +36,13 @@ class Reader:
     budget: sizes.Budget = field(default_factory=lambda: sizes.Budget(math.inf))
 
     def read(self, objects: list[bytes], columns: Mapping[str, Column]) -> tuple[dict[str, pa.Array], Problems]:
-        sources = {name: column.sources or [name] for name, column in columns.items()}
-        tokens, unreadable = fields.pick(objects, (path for paths in sources.values() for path in paths))
-        problems = grouped(unreadable)
+        return self.read_picked(pick_columns(objects, columns), columns)
+
+    def read_picked(self, picked: Picked, columns: Mapping[str, Column]) -> tuple[dict[str, pa.Array], Problems]:
+        problems = grouped(picked.problems)
         values = {}
         for name, column in columns.items():
-            candidates = [tokens[path] for path in sources[name]]
+            candidates = [picked.tokens[path] for path in column.sources or [name]]
             values[name], found = self.column(name, column, candidates)
             problems += found
         return values, problems
@@ -55,12 +56,18 @@ class Reader:
         else:
             values, found = self._one(path, column, tokens)
         problems += found
-        if column.required and tokens.null_count:
+        if column.default is not None and column.scalar and tokens.null_count:
+            default = default_of(column, self.timezone)
+            self.budget.spend(tokens.null_count * len(column.default))
+            values = pc.if_else(present(tokens), values, default)
+        elif column.required and tokens.null_count:
             problems.append((np.flatnonzero(~present(tokens)), f"{path}: required, but missing or null"))
         return values, problems
 
     def _without_nulls(self, tokens: pa.Array, column: Column) -> pa.Array:
         """A blank text is a value in a STRING or JSON column, and null in any other."""
+        if column.type not in ("RECORD", "JSON"):
+            tokens = wrapped.unwrapped(tokens)
         keeps_blanks = column.type in ("STRING", "JSON") and not column.repeated and not column.format
         quoted = starts(tokens, '"')
         if not self.nulls and (keeps_blanks or not (quoted & starts(tokens, _BLANK_OR_ESCAPED, at=1)).any()):
@@ -120,21 +127,46 @@ class Reader:
 
     def _scalar(self, column: Column, tokens: pa.Array) -> tuple[pa.Array, Problems]:
         problems: Problems = []
-        instants = None
+        others = []
         if (nested := starts(tokens, "{[")).any():
-            for first, found in _JSON_TYPES.items():
-                if column.type == "TIMESTAMP" and first == "{":
-                    instants, problems = read_instants(blank(tokens, ~starts(tokens, first)))
-                else:
-                    problems += _where(starts(tokens, first), f"expected {column.type}, got {found}")
-            tokens = blank(tokens, nested)
+            lists = starts(tokens, "[")
+            values, problems = wrapped.read(blank(tokens, ~nested | lists), column, self.timezone)
+            problems += _where(lists, f"expected {column.type}, got a list")
+            others, tokens = [values], blank(tokens, nested)
         quoted = starts(tokens, '"')
         if column.type == "BYTES":
-            problems += _where(present(tokens) & ~quoted, "expected base64 text")
+            problems += _where(present(tokens) & ~quoted, f"expected {column.format or 'base64'} text")
         if column.format == "decimal_comma":  # A bare JSON number always has a point.
             tokens = pc.if_else(quoted, tokens, pc.replace_substring(tokens, ".", ","))
+        if column.format == BASE64_DECIMAL:  # Connect can also be set to write its decimals as bare numbers.
+            values, unreadable = read_texts(blank(tokens, quoted), Column(type=column.type), self.timezone)
+            others, problems, tokens = [*others, values], problems + unreadable, blank(tokens, ~quoted)
         values, unreadable = read_texts(_texts(tokens, quoted), column, self.timezone)
-        return values if instants is None else pc.coalesce(values, instants), problems + unreadable
+        return reduce(pc.coalesce, others, values), problems + unreadable
+
+
+def pick_columns(objects: list[bytes], columns: Mapping[str, Column]) -> Picked:
+    return fields.pick(objects, (path for name, column in columns.items() for path in column.sources or [name]))
+
+
+def default_of(column: Column, timezone: str) -> pa.Scalar:
+    """A default is written in the column's format, or as it would be with none. Raises ValueError if it is neither."""
+    text, plain = pa.array([column.default], pa.string()), Column(type=column.type)
+    for reading in (plain,) if column.format == BASE64_DECIMAL else (column, plain):
+        values, problems = read_texts(text, reading, timezone)
+        if not values.null_count:
+            return values[0]
+    raise ValueError(next(problem for rows, problem in problems if len(rows)))
+
+
+def check_defaults(path: str, columns: Mapping[str, Column], timezone: str) -> None:
+    for name, column in columns.items():
+        check_defaults(f"{path}.{name}.fields", column.fields, timezone)
+        try:
+            if column.default is not None:
+                default_of(column, timezone)
+        except ValueError as error:
+            raise UsageError(f"{path}.{name}.default: {column.default!r} is no {column.type}: {error}.") from None
 
 
 def _where(mask: np.ndarray, problem: str) -> Problems:
@@ -148,10 +180,12 @@ def _texts(tokens: pa.Array, quoted: np.ndarray) -> pa.Array:
     texts = pc.binary_slice(tokens.view(pa.binary()), 1, -1).view(pa.string())
     if quoted.sum() + tokens.null_count < len(tokens):
         texts = pc.if_else(quoted, texts, tokens)
-    if not (np.frombuffer(tokens.buffers()[2], np.uint8) == ord("\\")).any():
+    offsets = np.frombuffer(tokens.buffers()[1], np.int32)[tokens.offset :][: len(tokens) + 1]
+    backslashes = np.frombuffer(tokens.buffers()[2], np.uint8)[offsets[0] : offsets[-1]] == ord("\\")
+    if not backslashes.any():
         return texts
-    escaped = quoted & pc.match_substring(tokens, "\\").fill_null(False).to_numpy(zero_copy_only=False)
-    plain = pa.array(map(_unescape, tokens.filter(escaped).to_pylist()), pa.string())
+    escaped = quoted & (np.diff(np.searchsorted(np.flatnonzero(backslashes), offsets - offsets[0])) > 0)
+    plain = pa.array(list(map(_unescape, tokens.filter(escaped).view(pa.binary()).to_pylist())), pa.string())
     return pc.replace_with_mask(texts, pa.array(escaped), plain)
 
 

@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,14 +15,14 @@ import pyarrow.compute as pc
 from headrace import limits
 from headrace.archive import filings
 from headrace.archive.filings import OWNED
-from headrace.decode import clock, opening
+from headrace.decode import clock, field_values, opening
 from headrace.decode.decoder import Decoder
 from headrace.decode.fields import present
 from headrace.decode.subjects import NEVER, Subjects
-from headrace.messages import TIMESTAMP, attributes_text
+from headrace.messages import PROBLEM_ATTRIBUTE, TIMESTAMP, attributes_text
 from headrace.spec import Spec
 
-#: `by_mention` marks a record whose subject cannot be read, and in which an erased value stands as a whole word.
+#: `by_mention` marks a record whose subject cannot be read, and which mentions an erased value.
 ERASED_SCHEMA = pa.schema({"message_id": pa.string(), "publish_time": TIMESTAMP, "by_mention": pa.bool_()})
 _PIECE_BYTES = 4_096
 _GZIP_PIECE_BYTES = 8
@@ -38,6 +39,8 @@ class Eraser:
     spec: Spec
     decoder: Decoder
     subjects: Subjects
+    #: Whether what the subjects did after their erasure counts too.
+    of_any_time: bool = False
 
     def clean(self, messages: pa.Table) -> tuple[pa.Table, pa.Table]:
         """The messages without the erased records, and a table of those. Any other message stays as it is."""
@@ -63,12 +66,36 @@ class Eraser:
             # An empty text names no one. It is also how Protobuf gives a field that was not set.
             unreadable |= np.asarray(pc.equal(subjects.cast(pa.string()), "").fill_null(True))
         unreadable &= until == NEVER
-        until[unreadable] = self.subjects.mentioned_in(self._texts(messages, records, parents, unreadable))
+        until[unreadable] = self._mentioned_in(self._texts(messages, records, parents, unreadable))
         if self.spec.message.format != "json":
-            framed = self.subjects.mentioned_in(_binary_bodies(messages, parents, unreadable), self.spec.message.format)
+            bodies = _binary_bodies(messages, parents, unreadable)
+            framed = self.subjects.mentioned_in(bodies, self.spec.message.format, numbers=False)
             until[unreadable] = np.maximum(until[unreadable], framed)
-        erased = (until != NEVER) & (self._earliest(records, values) <= until)
+        for binary, by_place in self._without_names(messages, parents, unreadable).items():
+            places = [*by_place]
+            until[places] = np.maximum(until[places], self.subjects.mentioned_in(by_place.values(), binary))
+        erased = (until != NEVER) & (self.of_any_time | (self._earliest(records, values) <= until))
         return erased, erased & unreadable
+
+    def _without_names(
+        self, messages: pa.Table, parents: np.ndarray, chosen: np.ndarray
+    ) -> dict[str | None, dict[int, bytes]]:
+        """The bodies that can have no field's name, so that a long number counts anywhere, by their binary format.
+
+        They are the rows of a table that do not fit its header, and the binary messages that cannot be read.
+        """
+        found: dict[str | None, dict[int, bytes]] = defaultdict(dict)
+        opener, kind = self.decoder.opener, self.spec.message.format
+        alone = np.bincount(parents) == 1
+        for place in np.flatnonzero(chosen & alone[parents]).tolist():
+            attributes = messages["attributes"][parents[place]].as_py()
+            is_misfit = PROBLEM_ATTRIBUTE in (attributes or "")
+            if is_misfit or kind != "json":
+                body = messages["data"][parents[place]].as_py()
+                [opened] = _salvaged(body) or [body]
+                if not opened.startswith(b'{"') and not (opener and opener.binary_as_json(body, attributes)):
+                    found[None if is_misfit else kind][place] = opened
+        return found
 
     def _earliest(self, records: pa.Table, values: pa.Table | None) -> np.ndarray:
         """The event's time or its arrival, whichever came first. An event with no time is as early as can be."""
@@ -112,11 +139,30 @@ class Eraser:
         message["data"] = self.decoder.opener.without(message, set(np.flatnonzero(erased).tolist()), self._mentions)
         message["attributes"] = message["attributes"] and self._other_attributes(message["attributes"])
         if message.get(OWNED.name):
-            message[OWNED.name] = filings.as_text(filings.claims(one, np.zeros(len(erased), np.int64))[~erased])
+            message[OWNED.name] = filings.as_text(filings.owned(one, np.zeros(len(erased), np.int64))[~erased])
         return message
 
+    def _mentioned_in(self, texts: Iterable[bytes]) -> np.ndarray:
+        """Any value counts after the subject's field name. One that could not stand by chance counts anywhere."""
+        fields = [
+            (key, frozenset(field_values.paths_of(self.spec, name)), self.spec.columns[name].type == "INT64")
+            for key in self.subjects.hashes
+            if (name := subject_column(self.spec, key[0]))
+        ]
+        named = []
+
+        def noted(text: bytes) -> bytes:
+            times = [NEVER]
+            for key, paths, numeric in fields:
+                times += self.subjects.times_of(*key, field_values.values_after(paths, text, numeric))
+            named.append(max(times))
+            return text
+
+        anywhere = self.subjects.mentioned_in(map(noted, texts), numbers=False)
+        return np.maximum(anywhere, np.array(named, np.int64))
+
     def _mentions(self, text: bytes) -> bool:
-        return bool(self.subjects.mentioned_in([text])[0] != NEVER)
+        return bool(self._mentioned_in([text])[0] != NEVER)
 
     def _other_attributes(self, text: str) -> str | None:
         """An attribute that mentions an erased subject goes, unless a column reads it."""
@@ -127,7 +173,7 @@ class Eraser:
         kept = {
             name: value
             for name, value in json.loads(text).items()
-            if name.casefold() in read or not self._mentions(value.encode())
+            if name.casefold() in read or not self._mentions(f"{name}={value}".encode())
         }
         return attributes_text(kept) if kept else None
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from headrace.decode import fields, screening
 from headrace.decode.problems import Problems, grouped
-from headrace.spec.model import Message
+from headrace.spec.message import Message
 
 _NO_OBJECT = (fields.NOT_JSON, fields.NOT_AN_OBJECT, screening.NOT_UTF8)
 _LOOKED_AT_BYTES = 4_000
@@ -18,6 +18,9 @@ _LOOKED_AT_BYTES = 4_000
 def _looks(message: Message) -> Iterator[tuple[bytes, str]]:
     yield rb"\x1f\x8b\x08", "gzip; set message.compression: gzip"
     yield rb"\x28\xb5\x2f\xfd", "zstd; set message.compression: zstd"
+    yield rb"(?s)\x00.{4}\s*[{\[]", "JSON after Confluent's prefix; set message.framing: confluent"
+    yield rb"\x00\x00", "Confluent's Avro or Protobuf; set message.format, and message.framing: confluent"
+    yield rb"\xc3\x01", "an Avro single object; set message.format: avro, and message.framing: single_object"
     if not message.split:
         yield rb"\s*\[\s*\{", "a JSON list; set message.split: true"
         yield rb"\s*\{[^\n]*\}\s*\n\s*\{", "JSON Lines; set message.split: true"

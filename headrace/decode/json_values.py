@@ -13,6 +13,8 @@ from headrace.decode.problems import Problems
 from headrace.decode.spellings import Unreadable
 from headrace.decode.values import one_by_one
 
+#: Debezium sends this in place of a large value that a change left as it was, also in a column of JSON.
+UNAVAILABLE = "__debezium_unavailable_value"
 #: A number without one of these is far below the largest FLOAT64.
 _MAY_BE_HUGE = r"\d[eE]\+?\d{2}|\d{200}"
 _NUMBER = re.compile(rb"\d[\d.eE+-]{4,}")
@@ -35,6 +37,8 @@ def parse(texts: pa.Array) -> tuple[pa.Array, Problems]:
 
 
 def _token(text: str) -> str | None:
+    if text == UNAVAILABLE:
+        return f'"{text}"'
     data = text.encode()
     brackets = data.count(b"{") + data.count(b"[")
     if brackets > limits.MESSAGE_DEPTH and screening.depth(data) > limits.MESSAGE_DEPTH:

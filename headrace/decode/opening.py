@@ -24,6 +24,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import limits, messages
+from headrace.codecs import codec_for
+from headrace.codecs.framing import unframed_json
 from headrace.decode import paths, remains
 from headrace.decode.problems import Verdicts, grouped
 from headrace.decode.results import Decoded, Placed
@@ -31,7 +33,6 @@ from headrace.decode.screening import screen
 from headrace.decode.sizes import Estimator
 from headrace.decode.splitting import Text, Unopenable, split
 from headrace.decode.transform import Transform
-from headrace.formats import codec_for
 from headrace.spec import Spec
 
 NO_RECORDS = "filtered: the message holds no records"
@@ -43,8 +44,8 @@ FILTERS = (NO_RECORDS, LEFT_OUT, TOMBSTONE)
 _TOMBSTONES = (b"", b"null")
 
 GZIP_START, ZSTD_START = b"\x1f\x8b\x08", b"\x28\xb5\x2f\xfd"
-#: `load` gives its rows ids of this form, and no broker does. Such a row is JSON whatever the spec's format.
-_LOADED = re.compile(r"[0-9a-f]{16}:\d+")
+#: A loaded row is JSON whatever the spec's format.
+_LOADED = re.compile(messages.LOADED_ID)
 #: Before a binary message is read, its JSON is taken to be this many times its size.
 _BINARY_GROWTH = 10
 
@@ -68,7 +69,7 @@ class Opener:
         self._message, self._estimator = spec.message, estimator
         self._has_tombstones = bool(spec.current)
         self._codec = codec_for(spec, files)
-        self._transform = Transform(spec.transform, files, not spec.unstored) if spec.transform else None
+        self._transform = Transform(spec, files) if spec.transform else None
         self._reads_attributes = any(column.attribute or column.meta for column in spec.columns.values())
         self._envelope_fields = {
             str(step).casefold()
@@ -85,7 +86,7 @@ class Opener:
 
     def _size(self, body: bytes) -> int:
         try:
-            body = self._decompressed(body)
+            body = self.decompressed(body)
         except Unopenable:
             return len(body)
         if self._codec:
@@ -127,7 +128,7 @@ class Opener:
         envelope = {
             name: msgspec.Raw(text)
             for name, text in zip(beside, map(msgspec.json.encode, beside.values()), strict=True)
-            if name.casefold() in self._envelope_fields or not is_unwanted(text)
+            if name.casefold() in self._envelope_fields or not is_unwanted(msgspec.json.encode(name) + b":" + text)
         }
         return remains.write([indexes[n] for n in kept] if indexes else kept, [texts[n] for n in kept], envelope)
 
@@ -135,7 +136,7 @@ class Opener:
         """The whole of an Avro or Protobuf message as JSON. None for any other, and for one that cannot be read."""
         with suppress(Exception):  # As in `open`, no message may stop the job.
             if self._codec:
-                [result] = self._codec.to_json([self._decompressed(body)], [attributes])
+                [result] = self._codec.to_json([self.decompressed(body)], [attributes])
                 return None if isinstance(result, str) else bytes(result)
         return None
 
@@ -148,7 +149,7 @@ class Opener:
         if self._message.split and body.startswith(remains.START):
             indexes, records, envelope = remains.read(body)
             return records, envelope, indexes
-        text = self._decompressed(body)
+        text = self.decompressed(body)
         if self._has_tombstones and text in _TOMBSTONES:
             raise Unopenable(TOMBSTONE)
         if self._codec and not _LOADED.fullmatch(message_id):
@@ -156,6 +157,8 @@ class Opener:
             if isinstance(result, str):
                 raise Unopenable(result)
             text = result
+        elif self._message.framing:
+            text = unframed_json(text)
         if not self._message.split or text.startswith((GZIP_START, ZSTD_START)):
             return [text or (b"{}" if self._reads_attributes else b"")], {}, None
         return *split(text, self._message.split), None
@@ -172,7 +175,7 @@ class Opener:
             raise Unopenable(f"its records would make over {limits.MESSAGE_ROWS_BYTES:,} bytes of rows")
         return envelope, sum(map(len, texts)) + len(texts) * repeated
 
-    def _decompressed(self, body: bytes) -> bytes:
+    def decompressed(self, body: bytes) -> bytes:
         kind = self._message.compression
         if not (kind and body.startswith(GZIP_START if kind == "gzip" else ZSTD_START)):
             return body
@@ -228,14 +231,15 @@ def _packed(texts: list[Text]) -> pa.Array:
 
 def _transformed(records: pa.Table, transform: Transform) -> pa.Table:
     """A record that the transform filters or fails on stays as it was, so that it is counted on its own day."""
-    data, verdicts, unfit = records["data"].to_pylist(), records["verdict"].to_pylist(), screen(records)[1]
-    for row, record in enumerate(data):
-        if verdicts[row] is None and row not in unfit:
-            result = transform(record)
-            if isinstance(result, bytes):
-                data[row] = result
-            else:
-                verdicts[row] = result or LEFT_OUT
+    (data, unfit), verdicts = screen(records), records["verdict"].to_pylist()
+    rows = [row for row, verdict in enumerate(verdicts) if verdict is None and row not in unfit]
+    for row in unfit:
+        data[row] = records["data"][row].as_py()
+    for row, result in zip(rows, transform([data[row] for row in rows]), strict=True):
+        if isinstance(result, bytes):
+            data[row] = result
+        else:
+            verdicts[row] = result or LEFT_OUT
     return _with(records, data=pa.array(data, pa.binary()), verdict=pa.array(verdicts, pa.string()))
 
 

@@ -43,7 +43,7 @@ def identifying_attributes(records: pa.Table, columns: Mapping[str, Column]) -> 
     if not names:
         return None
     distinct = _distinct(records["attributes"])
-    tokens = fields.pick(distinct.dictionary.to_pylist(), names)[0]
+    tokens = fields.pick(distinct.dictionary.to_pylist(), names).tokens
     joined = pc.binary_join_element_wise(*(tokens[name].fill_null("null") for name in names), ",")
     return joined.cast(pa.binary()).take(distinct.indices)
 

@@ -1,6 +1,6 @@
 """What the decoder says of a batch of messages."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +21,7 @@ class Placed:
 
 
 @dataclass(frozen=True)
-class Decoded:
+class Judged:
     """`rows` holds the accepted records, in order. The rest have one entry for every record."""
 
     rows: pa.Table
@@ -29,21 +29,35 @@ class Decoded:
     rejected: np.ndarray
     filtered: np.ndarray
     days: pa.Array
-    #: This and the next two are as in Placed.
+    #: This is as in Placed.
     dated: np.ndarray
-    parents: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    settled: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     #: What could be read of each record, whether it is accepted or not, with null for the rest.
-    values: pa.Table = field(default_factory=lambda: pa.table({}))
+    values: pa.Table
+    #: The JSON that the columns read.
+    objects: list[bytes]
+    #: False where that is known to have no field at its top level that the columns do not look for.
+    may_have_more: np.ndarray
+
+
+@dataclass(frozen=True)
+class Decoded(Judged):
+    """The same, together with where each record came from."""
+
+    #: These two are as in Placed.
+    parents: np.ndarray
+    settled: np.ndarray
     #: The `message_id` and `publish_time` of each record, and a `preview` of each rejected one.
-    records: pa.Table = field(default_factory=lambda: pa.table({}))
+    records: pa.Table
 
 
-Part = TypeVar("Part", Placed, Decoded)
+Located = TypeVar("Located", Placed, Decoded)
+Part = TypeVar("Part", Placed, Decoded, Judged)
 
 
 def joined(parts: list[Part]) -> Part:
     def join(values: list[Any]) -> Any:
+        if isinstance(values[0], list):
+            return [item for part in values for item in part]
         if isinstance(values[0], np.ndarray):
             return np.concatenate(values)
         return pa.concat_tables(values) if isinstance(values[0], pa.Table) else pa.concat_arrays(values)

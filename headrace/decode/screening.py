@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import limits
+from headrace.codecs import lenient
 from headrace.messages import PROBLEM_ATTRIBUTE
 
 NOT_UTF8 = "not valid UTF-8"
@@ -21,9 +22,12 @@ def screen(messages: pa.Table) -> tuple[list[bytes], dict[int, str]]:
     data = messages["data"].combine_chunks()
     objects = data.to_pylist()
     sizes = pc.binary_length(data).to_numpy()
+    suspects = _not_utf8(data)
+    for index in suspects:
+        objects[index] = lenient.without_cut_characters(objects[index])
     problems = {
+        **dict.fromkeys((index for index in suspects if not _is_utf8(objects[index])), NOT_UTF8),
         **dict.fromkeys(_too_deep(data, sizes), TOO_DEEP),
-        **dict.fromkeys(_not_utf8(data), NOT_UTF8),
         **dict.fromkeys(np.flatnonzero(sizes > limits.MESSAGE_BYTES).tolist(), "over the size limit of 10 MB"),
         **_marked(messages["attributes"].combine_chunks()),
     }
@@ -38,12 +42,12 @@ def _not_utf8(data: pa.Array) -> list[int]:
     except pa.ArrowInvalid:
         suspects = np.flatnonzero(~pc.string_is_ascii(data.view(pa.string())).to_numpy(zero_copy_only=False))
         texts = data.take(suspects).to_pylist()
-        return [
-            int(index)
-            for index, text in zip(suspects, texts, strict=True)
-            if text.decode(errors="ignore").encode() != text
-        ]
+        return [int(index) for index, text in zip(suspects, texts, strict=True) if not _is_utf8(text)]
     return []
+
+
+def _is_utf8(text: bytes) -> bool:
+    return text.decode(errors="ignore").encode() == text
 
 
 def _too_deep(data: pa.Array, sizes: np.ndarray) -> list[int]:

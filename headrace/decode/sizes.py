@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from headrace import limits, messages, schema
 from headrace.decode import paths
 from headrace.spec import Column
-from headrace.spec.model import JSON_TEXT
+from headrace.spec.formats import JSON_TEXT
 
 #: What it takes to hold the place of one value while it is read, however small its type is.
 _SLOT_BYTES = 8
@@ -55,7 +55,7 @@ def text_bytes(values: pa.Array) -> int:
 
 def working_bytes(column: Column) -> int:
     """The bytes that it takes to read the column in one row, apart from any text or elements."""
-    own = _SLOT_BYTES * max(1, len(column.sources))
+    own = _SLOT_BYTES * max(1, len(column.sources)) + len(column.default or "")
     if column.fields and not column.repeated:
         return own + sum(map(working_bytes, column.fields.values()))
     return max(own, least_bytes(column))
@@ -132,9 +132,9 @@ def _most_copies(columns: Mapping[str, Column]) -> int:
     """The most columns that can each hold the same text of a message. An `expr` is taken to copy what it names."""
     places: dict[str, list[tuple[str, ...]]] = {}
     for name, column in columns.items():
-        if not column.expr:
+        if not column.expr or column.names_itself(name):
             places[name.lower()] = list(_text_places(name, column))
-        elif column.type in _TEXT_TYPES:
+        if column.expr and column.type in _TEXT_TYPES:
             named = set(re.findall(r"\w+", column.expr.lower())) & places.keys()
             places[name.lower()] = list({place for other in named for place in places[other]})
     readers = Counter(place for found in places.values() for place in found)

@@ -1,9 +1,11 @@
 """One number, boolean or base64 text as people write it. values.py casts the plain spellings first, in bulk."""
 
-import base64
+import binascii
 import math
 import re
 from decimal import ROUND_FLOOR, ROUND_HALF_UP, Context, Decimal, InvalidOperation
+
+from headrace.spec.formats import WIDEST_SCALE
 
 
 class Unreadable(Exception):
@@ -11,6 +13,9 @@ class Unreadable(Exception):
 
 
 _EXACT = Context(prec=60, rounding=ROUND_HALF_UP)
+_WIDEST_DECIMAL_BYTES = 500
+#: A plain word is base64 too, so one of the other characters, or a capital inside it, has to show.
+_LIKE_BASE64 = re.compile(r"(?=.*[=+/]|.+[A-Z])(?:[A-Za-z0-9+/]{4})*[A-Za-z0-9+/]{2}(?:[A-Za-z0-9+/][A-Za-z0-9+/=]|==)")
 _BOOLS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
 
@@ -36,6 +41,10 @@ def number(text: str, style: str | None) -> Decimal:
         raise Unreadable("not a number")
     sign, digits = found[1] + found[2], found[3]
     styles = [name for name in ([style] if style else _NUMBERS) if _NUMBERS[name].fullmatch(digits)]
+    if not styles and digits.lower() in ("nan", "inf", "infinity"):
+        raise Unreadable("not a number that is finite; to store null, list NaN, Infinity or -Infinity under `nulls`")
+    if not styles and _LIKE_BASE64.fullmatch(text):
+        raise Unreadable("not a number; for a decimal from Kafka Connect, set format: base64_decimal and its scale")
     if not styles:
         raise Unreadable(f"not a number in the format {style}" if style else "not a number")
     if len(styles) == 2 and "," in digits:
@@ -78,11 +87,27 @@ def boolean(text: str) -> bool:
     return _BOOLS[text.lower()]
 
 
-def binary(text: str) -> bytes:
+def from_base64(text: str) -> bytes:
     try:
-        return base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
+        return binascii.a2b_base64(text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4), strict_mode=True)
     except ValueError:
         raise Unreadable("not base64") from None
+
+
+def from_hex(text: str) -> bytes:
+    """It may have the prefix of a literal or of PostgreSQL's bytea, or the hyphens of a UUID."""
+    try:
+        return bytes.fromhex((text[2:] if text[:2] in ("0x", "0X", "\\x") else text).replace("-", ""))
+    except ValueError:
+        raise Unreadable("not hexadecimal, with two digits to a byte") from None
+
+
+def base64_decimal(text: str, scale: int) -> str:
+    """The digits of a decimal as Kafka Connect writes one: a whole number in two's complement, apart from its scale."""
+    data = from_base64(text)
+    if not 0 < len(data) <= _WIDEST_DECIMAL_BYTES or abs(scale) > WIDEST_SCALE:
+        raise Unreadable("not a decimal in base64")
+    return f"{Decimal(f'{int.from_bytes(data, signed=True)}e{-scale}'):f}"
 
 
 def scaled(text: str, factor: float) -> Decimal:

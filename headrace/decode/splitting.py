@@ -8,13 +8,14 @@ import msgspec
 import numpy as np
 
 from headrace import limits
+from headrace.codecs import lenient
 from headrace.decode import fields, paths, screening
 
 TOO_MANY = f"over the limit of {limits.RECORDS:,} records in one message"
 
-_as_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_as_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_as_value = msgspec.json.Decoder(msgspec.Raw).decode
+_as_list = lenient.decoder(list[msgspec.Raw])
+_as_object = lenient.decoder(dict[str, msgspec.Raw])
+_as_value = lenient.decoder(msgspec.Raw)
 #: The parser's own limit is about 1,000 levels, less the call stack. A message that comes near it is refused first.
 _DEEPEST = 500
 #: Up to this many members, it is quicker to parse a list and count them than to count them beforehand.
@@ -44,19 +45,26 @@ def split(text: bytes, where: str | bool) -> tuple[Sequence[Text], dict[str, Any
 
 
 def _list_or_lines(text: bytes) -> Sequence[Text]:
-    text = text.strip()
+    text = text.removeprefix(lenient.BYTE_ORDER_MARK).strip()
     if text.startswith(b"["):
         _refuse_deep(text)
         return _as_list(_countable(text))
-    # One object may be written over several lines. Of JSON Lines, the parser gives up at the second.
+    # One object may be written over several lines. Its first line is then not JSON by itself.
     if text.startswith((b"{\n", b"{\r")) or text.count(b"\n") == 0:
         return [text]
     with suppress(msgspec.DecodeError, RecursionError):
-        return [_as_value(text)]
+        if not _is_json(text[: text.index(b"\n")]):
+            return [_as_value(text)]
     lines = text.split(b"\n", 2 * limits.RECORDS)
     if len(lines) > 2 * limits.RECORDS:
         raise Unopenable(TOO_MANY)
     return list(filter(None, map(bytes.strip, lines)))
+
+
+def _is_json(line: bytes) -> bool:
+    with suppress(msgspec.DecodeError):
+        return bool(_as_value(line))
+    return False
 
 
 def _at_path(text: bytes, path: str) -> tuple[Sequence[Text], dict[str, Any]]:

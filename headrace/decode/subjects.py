@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -13,10 +14,14 @@ from pydantic import BaseModel, ConfigDict
 
 from headrace.decode import clock
 
-#: A shorter value would stand by chance in too many messages, so it is looked for in the subject's column alone.
+#: A shorter value would stand by chance in too many messages, so it counts only after the subject's field name.
 SHORTEST_WORD_BYTES = 6
 #: In place of the time of an erasure, this says that there is none.
 NEVER = np.iinfo(np.int64).min
+#: Any amount or count could be such a value, so it too counts only after the subject's field name.
+_NUMBER = re.compile(rb"-?\d+([.,]\d+)?")
+#: With these beside it, an e-mail address is only part of another.
+_MORE_BEFORE, _MORE_AFTER = re.compile(rb"\w[.+-]"), re.compile(rb"[.-]\w")
 _SCANNED_AT_ONCE = 4_000_000
 _IN_A_WORD = np.array([code < 128 and (chr(code).isalnum() or chr(code) == "_") for code in range(256)])
 
@@ -38,10 +43,10 @@ class Erasure(BaseModel):
     def of(cls, values: Iterable[str], column: str, salt: bytes, at: datetime) -> Self:
         plain = {value.encode() for value in values}
         long = {value for value in plain if len(value) >= SHORTEST_WORD_BYTES}
-        spellings = long | {json.dumps(value.decode())[1:-1].encode() for value in long}
+        spelled = {word for value in long for word in spellings(value.decode())}
         weights = _weights(salt)
-        words = [(_hash(salt, word).hex(), len(word), _sum(weights, word)) for word in spellings]
-        hashes = sorted(_hash(salt, value).hex() for value in plain)
+        words = [(value_hash(salt, word).hex(), len(word), _sum(weights, word)) for word in spelled]
+        hashes = sorted(value_hash(salt, value).hex() for value in plain)
         return cls(at=at, column=column, salt=salt.hex(), values=hashes, words=sorted(words))
 
 
@@ -52,6 +57,8 @@ class Subjects:
         self.count = len(erasures)
         #: For each column and salt, when each hash was last erased.
         self.hashes: dict[tuple[str, bytes], dict[bytes, int]] = defaultdict(dict)
+        #: The hashes of the values and spellings that have been found so far.
+        self.met: set[bytes] = set()
         self._words: dict[bytes, int] = {}
         self._sums: dict[bytes, dict[int, np.ndarray]] = defaultdict(lambda: defaultdict(lambda: np.zeros(2**16, bool)))
         for erasure in sorted(erasures, key=lambda erasure: erasure.at):
@@ -62,19 +69,25 @@ class Subjects:
                 self._sums[salt][length][total] = True
 
     def among(self, column: str, salt: bytes, values: pa.Array) -> np.ndarray:
-        distinct, erased = values.cast(pa.string()).cast(pa.binary()).dictionary_encode(), self.hashes[column, salt]
-        times = [erased.get(_hash(salt, value), NEVER) for value in distinct.dictionary.to_pylist()]
+        distinct = values.cast(pa.string()).cast(pa.binary()).dictionary_encode()
+        times = self.times_of(column, salt, distinct.dictionary.to_pylist())
         return np.array([*times, NEVER], np.int64)[distinct.indices.fill_null(-1).to_numpy()]
 
-    def mentioned_in(self, texts: Iterable[bytes], binary: str | None = None) -> np.ndarray:
-        """A value counts where no ASCII letter, digit or underscore touches it.
+    def times_of(self, column: str, salt: bytes, values: Iterable[bytes]) -> list[int]:
+        digests, erased = [value_hash(salt, value) for value in values], self.hashes[column, salt]
+        self.met.update(filter(erased.__contains__, digests))
+        return [erased.get(digest, NEVER) for digest in digests]
+
+    def mentioned_in(self, texts: Iterable[bytes], binary: str | None = None, numbers: bool = True) -> np.ndarray:
+        """A value counts where no ASCII letter, digit or underscore touches it. A number needs `numbers`.
 
         With `binary`, it counts where its length comes before it as that format writes one. The length, and whatever
         follows the value, may happen to be letters.
         """
-        return np.concatenate([np.zeros(0, np.int64), *(self._scan(group, binary) for group in _grouped(texts))])
+        scans = (self._scan(group, binary, numbers) for group in _grouped(texts))
+        return np.concatenate([np.zeros(0, np.int64), *scans])
 
-    def _scan(self, texts: list[bytes], binary: str | None) -> np.ndarray:
+    def _scan(self, texts: list[bytes], binary: str | None, numbers: bool) -> np.ndarray:
         found, joined = np.full(len(texts), NEVER), b"\0".join([b"", *texts, b""])
         codes, ends = np.frombuffer(joined, np.uint8), np.cumsum([len(text) + 1 for text in texts])
         in_a_word = _IN_A_WORD[codes]
@@ -88,10 +101,25 @@ class Subjects:
                     places = before[: np.searchsorted(before, len(codes) - length - 1)]
                     places = places[~in_a_word[places + length + 1]]
                 for place in places[wanted[totals[places + length] - totals[places]]].tolist():
-                    if at := self._words.get(_hash(salt, joined[place + 1 : place + 1 + length])):
+                    start, end = place + 1, place + 1 + length
+                    if (not numbers and _NUMBER.fullmatch(joined, start, end)) or (
+                        not binary and _is_part_of_address(joined, start, end)
+                    ):
+                        continue
+                    if at := self._words.get(digest := value_hash(salt, joined[start:end])):
+                        self.met.add(digest)
                         row = np.searchsorted(ends, place, side="right")
                         found[row] = max(found[row], at)
         return found
+
+
+def spellings(value: str) -> set[bytes]:
+    """A value as it is, and as JSON may escape it."""
+    return {value.encode(), json.dumps(value)[1:-1].encode()}
+
+
+def _is_part_of_address(text: bytes, start: int, end: int) -> bool:
+    return b"@" in text[start:end] and bool(_MORE_BEFORE.match(text, max(start - 2, 0)) or _MORE_AFTER.match(text, end))
 
 
 def _length_prefix(length: int, binary: str) -> list[int]:
@@ -105,7 +133,7 @@ def _ends_of(prefix: list[int], codes: np.ndarray) -> np.ndarray:
     return places[codes[places - len(prefix) + 1] == prefix[0]]
 
 
-def _hash(salt: bytes, value: bytes) -> bytes:
+def value_hash(salt: bytes, value: bytes) -> bytes:
     return hashlib.sha256(salt + value).digest()
 
 

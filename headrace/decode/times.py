@@ -8,7 +8,7 @@ import msgspec
 from headrace.decode import clock, spellings
 from headrace.decode.spellings import LOOKALIKES, Unreadable
 from headrace.spec import patterns, zones
-from headrace.spec.model import EPOCH_FORMATS
+from headrace.spec.formats import EPOCH_FORMATS
 from headrace.spec.patterns import MONTHS, WEEKDAYS
 
 OUT_OF_RANGE = "outside the years 1 to 9999"
@@ -83,6 +83,8 @@ def time_of_day(text: str, pattern: str | None) -> time:
 
 def epoch(text: str, unit: str) -> int:
     """The microseconds in a count of `unit`. A count that is far out of range is refused here, to fit 64 bits."""
+    if re.match(r"\d{4}-\d\d-\d\d", text):
+        raise Unreadable(f"not a number; to read texts too, set format: [{unit}, iso8601]")
     count = spellings.scaled(text, EPOCH_FORMATS[unit])
     if not clock.EARLIEST - clock.DAY <= count <= clock.LATEST + clock.DAY:
         raise Unreadable(OUT_OF_RANGE)

@@ -2,6 +2,6 @@
 
 from headrace.files.declared import declared_fields
 from headrace.files.formats import ReadOptions, read
-from headrace.files.paths import DataFile, Source, expand, find, open_file, read_each
+from headrace.files.paths import DataFile, Source, find, open_file, read_each
 
-__all__ = ["DataFile", "ReadOptions", "Source", "declared_fields", "expand", "find", "open_file", "read", "read_each"]
+__all__ = ["DataFile", "ReadOptions", "Source", "declared_fields", "find", "open_file", "read", "read_each"]

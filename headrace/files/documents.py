@@ -8,12 +8,14 @@ import msgspec
 import pyarrow as pa
 
 from headrace import limits
+from headrace.codecs import lenient
 from headrace.errors import UsageError
 from headrace.files import batching, blocks
 from headrace.files.scanner import Oversize, Scanner
 
 #: This value of --records means the document itself, whatever lists it holds.
 WHOLE = "."
+_any_value = lenient.decoder(msgspec.Raw)
 
 
 def read(content: Iterator[bytes], name: str, records: str | None) -> Iterator[pa.Table]:
@@ -23,7 +25,7 @@ def read(content: Iterator[bytes], name: str, records: str | None) -> Iterator[p
 
 def is_object(line: bytes) -> bool:
     try:
-        msgspec.json.decode(line, type=msgspec.Raw)
+        _any_value(line)
     except (ValueError, RecursionError):
         return False
     return line.startswith(b"{")

@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import PurePosixPath
 from typing import BinaryIO
@@ -11,8 +12,9 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from headrace.errors import UsageError
-from headrace.files import avro, blocks, columnar, compression, delimited, documents, lines
+from headrace.files import avro, blocks, columnar, compression, delimited, documents, lines, stored_messages
 from headrace.files.partitions import Partition, with_partition
+from headrace.files.workbook import ZIP_START, Workbook
 
 #: The values of --format, and the endings of the names of such files.
 SUFFIXES = {
@@ -23,20 +25,20 @@ SUFFIXES = {
     "parquet": (".parquet", ".pq"),
     "avro": (".avro",),
     "orc": (".orc",),
+    "xlsx": (".xlsx", ".xlsm"),
 }
 _BINARY_READERS = {"parquet": columnar.read_parquet, "avro": avro.read, "orc": columnar.read_orc}
 #: A header such as `ORCID,name` starts as an ORC file does, but has no NUL.
-_BINARY_SIGNATURES = {"Parquet": rb"PAR1\x15", "Avro": rb"Obj\x01", "ORC": rb"(?s)ORC.{0,1024}\x00"}
+_BINARY_SIGNATURES = {"Parquet": rb"PAR1\x15", "Avro": rb"Obj\x01", "ORC": rb"(?s)ORC.{0,1024}\x00", "xlsx": ZIP_START}
 #: How files start that no encoding makes readable, and what to tell the user.
 _OTHER_FILES = {
-    rb"PK\x03\x04": "a spreadsheet or a zip archive. Save the sheet as CSV, or unzip it",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook in the old format, or with a password. Save it as .xlsx, with none",
     rb"%PDF-": "a PDF document. Export the data as CSV",
     rb"(?s).{257}ustar(\x0000|  \x00)": "a tar archive. Unpack it, and name the folder",
     rb"(?s)ARROW1\x00|FEA1.{0,1024}\x00|\xff{4}..\x00\x00": "a Feather or Arrow file. Save it as Parquet",
     rb"SQLite format 3\x00": "a SQLite database. Export the table as CSV",
-    rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|\xff\x06\x00\x00sNaPpY|\x1f\x9d": (
-        "compressed, but not with gzip, zstd or bzip2. Decompress it first"
+    rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|\xff\x06\x00\x00sNaPpY|\x1f\x9d": (
+        "compressed, but not with gzip, zstd, bzip2 or xz. Decompress it first"
     ),
 }
 #: The same for what is found once the encoding has been applied.
@@ -58,6 +60,10 @@ class ReadOptions:
     format: str | None = None
     #: The line of a table's header, or 0 if it has no header. With None, the header is searched for.
     header_row: int | None = None
+    #: The sheet of a workbook. With None, it is the only one that has data.
+    sheet: str | None = None
+    #: Whether each row is a stored Pub/Sub message. The batches then have its id and publish time too.
+    messages: bool = False
 
     def __post_init__(self) -> None:
         if self.format is not None and self.format not in SUFFIXES:
@@ -90,7 +96,10 @@ def read(
     label = "standard input" if name == "-" else name
     try:
         batches = _read(stream, label, options)
-        yield from with_partition(batches, partition) if partition else batches
+        if options.messages:
+            yield from stored_messages.read(batches, label)
+        else:
+            yield from with_partition(batches, partition) if partition else batches
     except OSError as error:
         raise UsageError(f"Cannot read {label}: {error.strerror or error}. Check the file and try again.") from error
 
@@ -106,14 +115,24 @@ def _read(stream: BinaryIO, name: str, options: ReadOptions) -> Iterator[pa.Tabl
     if found and options.format not in (None, found.lower()):
         raise UsageError(f"{name} is {found}, not {options.format}. Leave out --format.")
     kind = found.lower() if found else options.format or format_named(name)
-    if kind not in _BINARY_READERS or not start:
+    if options.sheet is not None and kind != "xlsx":
+        raise UsageError(f"{name} is not a workbook, so it has no sheets. Leave out --sheet, or a lookup's `sheet`.")
+    reader = partial(_read_workbook, options=options) if kind == "xlsx" else _BINARY_READERS.get(kind or "")
+    if not (reader and start):
         yield from _read_text(blocks.as_utf8(content, options.encoding, name), name, options)
     elif stream.seekable():
-        yield from _BINARY_READERS[kind](stream, name)
+        yield from reader(stream, name)
     else:
         with tempfile.TemporaryFile() as copy:  # These readers need to seek, which a pipe cannot.
             copy.writelines(content)
-            yield from _BINARY_READERS[kind](copy, name)
+            yield from reader(copy, name)
+
+
+def _read_workbook(stream: BinaryIO, name: str, options: ReadOptions) -> Iterator[pa.Table]:
+    book = Workbook(stream, name)
+    if (sheet := book.chosen(options.sheet)) is not None:
+        book.refuse_missing_results(sheet)
+        yield from delimited.read(book.as_csv(sheet, options.header_row or 1), name, ",", options.header_row)
 
 
 def _peek(content: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
@@ -127,7 +146,9 @@ def _binary_format(start: bytes) -> str | None:
 def _refuse(others: dict[bytes, str], start: bytes, name: str) -> None:
     for signature, advice in others.items():
         if re.match(signature, start):
-            raise UsageError(f"{name} is {advice}. Headrace reads CSV, TSV, JSON Lines, JSON, Parquet, Avro and ORC.")
+            raise UsageError(
+                f"{name} is {advice}. Headrace reads CSV, TSV, JSON Lines, JSON, .xlsx, Parquet, Avro and ORC."
+            )
 
 
 def _read_text(content: Iterator[bytes], name: str, options: ReadOptions) -> Iterator[pa.Table]:

@@ -11,6 +11,14 @@ from headrace.files.rows import Dialect, Splitter
 SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 200
 TITLE_ROWS = 30
+WIDE_TITLE_ROWS = 8
+_NAME = re.compile(r"(?!(n/?a|nan|null|none|unknown)$)[^\W\d].{0,60}")
+_TITLE_WORD = re.compile(r"(?i)\b(report|export|exported|printed|generated|prepared|confidential)\b(?! (id|no)\b)")
+#: Words that are common in the names of columns, and rare in titles, units and values.
+_NAMING_WORD = re.compile(
+    r"(?i)(?<![a-z])(id|key|code|sku|name|date|day|time|timestamp|amount|price|cost|total|value|count|qty|quantity"
+    r"|status|type|category|city|country|email|customer|product|item|description)(?![a-z])|_at$|(?-i:[a-z](Id|ID|No|Date)$)"
+)
 _FIGURE = re.compile(r"\s*[-+$€£]?\d[\d\s.,:/TZ+%-]*")
 
 
@@ -35,7 +43,7 @@ class _Row:
 
     @property
     def figures(self) -> int:
-        return sum(bool(_FIGURE.fullmatch(field)) for field in self.fields)
+        return sum(map(_is_figure, self.fields))
 
     @property
     def width(self) -> int:
@@ -115,10 +123,56 @@ def _table(text: str, separator: str, title_rows: int) -> list[_Row]:
     filled = (_Row(line, raw, fields) for line, raw, fields in split if fields and "".join(fields).strip())
     rows = list(islice(filled, SAMPLE_ROWS))
     usual = _usual_length(rows) if rows else 0
+    if title_rows and (start := _below_wide_titles(rows, usual)):
+        return rows[start:]
     for index, row in enumerate(rows[:title_rows]):
         if all(_is_title(above, row) for above in rows[:index]) and _could_head(row, rows[index + 1 :], usual):
             return rows[index:]
     return rows
+
+
+def _below_wide_titles(rows: list[_Row], usual: int) -> int:
+    """Where the header is, if the titles above it fill as many cells as a header might. Otherwise 0."""
+    for index, row in enumerate(rows[1:WIDE_TITLE_ROWS], 1):
+        below = [other for other in rows[index + 1 :] if len(other.fields) == usual]
+        if not below or len(row.fields) != usual or not _has_only_names(row, max(other.width for other in below)):
+            continue
+        columns = ([other.fields[place] for other in below if other.fields[place].strip()] for place in range(usual))
+        numeric = [place for place, cells in enumerate(columns) if 2 * sum(map(_is_figure, cells)) > len(cells)]
+        if all(_is_title(above, row) or _is_wide_title(above, row, numeric) for above in rows[:index]):
+            return index
+    return 0
+
+
+def _has_only_names(row: _Row, width: int) -> bool:
+    names = [field.strip().lower() for field in row.filled]
+    is_whole = row.width == width and all(field.strip() for field in row.fields[width - len(names) : width])
+    return is_whole and len(set(names)) == len(names) > 1 and all(map(_NAME.fullmatch, names))
+
+
+def _is_wide_title(row: _Row, header: _Row, numeric: list[int]) -> bool:
+    """`numeric` are the columns of numbers or times. A row of units also has words there, but not those of names."""
+    own, others = (sum(bool(_NAMING_WORD.search(field)) for field in each.filled) for each in (row, header))
+    is_ragged = len(set(row.filled)) < len(header.filled) and bool(row.fields[0].strip())
+    is_apart = header.line > row.line + 1
+    if not numeric:
+        return (is_ragged or is_apart) and not own and 2 * others > len(header.filled)
+    if (
+        len(numeric) > 1
+        and row.figures
+        and all(_is_figure(field) for place, field in enumerate(row.fields) if place in numeric)
+    ):
+        return False
+    if not (is_ragged or re.search(r"[A-Z ]", "".join(field.strip() for field in row.filled))):
+        return False  # Single words in lower case are a header's.
+    if any(map(_TITLE_WORD.search, row.filled)):
+        return True
+    is_odd = is_ragged or any(re.search(r"\b\d{4}\b|:", field) for field in row.filled)
+    return others > own or (is_odd and (others > 0 or len(numeric) > 1) and others >= own)
+
+
+def _is_figure(field: str) -> bool:
+    return bool(_FIGURE.fullmatch(field))
 
 
 def _usual_length(rows: list[_Row]) -> int:

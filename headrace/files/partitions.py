@@ -10,12 +10,13 @@ import msgspec
 import pyarrow as pa
 
 from headrace import messages
+from headrace.codecs import lenient
 
 Partition = Mapping[str, str | None]
 
 #: Hive, Spark and Arrow write this in place of a null value.
 _NULL = "__HIVE_DEFAULT_PARTITION__"
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_members = lenient.decoder(dict[str, msgspec.Raw])
 
 
 def is_partition(folder: str) -> bool:

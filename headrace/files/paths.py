@@ -1,11 +1,12 @@
 """Finding and opening files: local, in a bucket, or standard input."""
 
+import io
 import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
@@ -14,12 +15,15 @@ import pyarrow as pa
 
 from headrace.errors import UsageError
 from headrace.files.formats import ReadOptions, format_named, read
+from headrace.files.in_memory import InMemory
 from headrace.files.partitions import Partition, is_partition, partition_of
-from headrace.storage import Store, open_store
+from headrace.files.skipped import SAMPLE_BYTES, is_named_as_other, looks_like_data
+from headrace.services.storage import Store, open_store
 
 PATIENCE_SECONDS = 60
 UNFINISHED_SUFFIXES = (".tmp", ".part", ".partial", ".crdownload")
 NAMES_SHOWN = 50
+_HIDING = (".", "_", "~")
 log = logging.getLogger(__name__)
 
 
@@ -49,18 +53,24 @@ def open_file(path: str) -> Iterator[BinaryIO]:
 
 
 def find(paths: Sequence[str], options: ReadOptions) -> list[DataFile]:
-    """The files that the paths stand for. A warning names what is skipped, and finding nothing is an error."""
+    """The files that the paths stand for. Skipping what may be data is an error, and so is finding nothing."""
     found = []
     for path in paths:
         wanted, skipped = scan(path, options)
         found += wanted
+        if missed := [other for other in skipped if _may_hold_data(other, path)]:
+            raise UsageError(
+                f"Nothing was read from {path}, since {', '.join(missed[:NAMES_SHOWN])} would be skipped, but may hold "
+                "data. Name the files that you want, or move the others away. With --format, files are read whatever "
+                "their names end in."
+            )
         if skipped:
             log.warning("%s", skipped_note(skipped))
         elif not wanted and len(paths) > 1:
             log.warning("There are no data files in %s.", path)
     if not found:
         raise UsageError(
-            f"There are no CSV, TSV, JSON, Parquet, Avro or ORC files in {', '.join(paths)}. Check the path."
+            f"There are no CSV, TSV, JSON, .xlsx, Parquet, Avro or ORC files in {', '.join(paths)}. Check the path."
         )
     return found
 
@@ -69,12 +79,7 @@ def read_each(found: Iterable[DataFile], options: ReadOptions) -> Iterator[Sourc
     """A file is open until the next one is asked for."""
     for file in found:
         with open_file(file.path) as stream:
-            yield file, read(stream, file.path, options, file.partition)
-
-
-def expand(paths: Sequence[str]) -> list[str]:
-    """Replace each folder or gs:// prefix by the data files under it, in order of name."""
-    return [file.path for path in paths for file in scan(path, ReadOptions())[0]]
+            yield replace(file, path=str(file.path)), read(stream, file.path, options, file.partition)
 
 
 def scan(path: str, options: ReadOptions) -> tuple[list[DataFile], list[str]]:
@@ -87,13 +92,28 @@ def scan(path: str, options: ReadOptions) -> tuple[list[DataFile], list[str]]:
     for name in sorted(listing):
         *folders, last = name.rstrip("/").split("/")
         full = f"{path.rstrip('/')}/{name}"
-        hidden = any(part.startswith((".", "_", "~")) for part in (*filterfalse(is_partition, folders), last))
+        hidden = any(part.startswith(_HIDING) for part in (*filterfalse(is_partition, folders), last))
         readable = not name.endswith("/") and not is_unfinished(name)
         if not hidden and readable and (options.format or format_named(last)):
             wanted.append(DataFile(full, partition_of(named, folders)))
         elif not hidden or format_named(last):  # Markers such as _SUCCESS are not worth a word.
             skipped.append(full)
     return wanted, skipped
+
+
+def _may_hold_data(path: str, folder: str) -> bool:
+    """Whether a skipped file would be missed. Work in progress, and what programs hide, is meant to be passed over."""
+    *folders, last = path.removeprefix(folder.rstrip("/")).strip("/").split("/")
+    if is_unfinished(path) or is_named_as_other(last) or last.startswith((".", "~")):
+        return False
+    if any(part.startswith(_HIDING) for part in filterfalse(is_partition, folders)):
+        return False
+    if last.startswith("_"):
+        return format_named(last) not in (None, "json")  # Exports describe themselves in files such as _manifest.json.
+    if path.endswith("/"):
+        return not (os.path.islink(path[:-1]) and Path(path).resolve().is_relative_to(Path(folder).resolve()))
+    with open_file(path) as stream:
+        return looks_like_data(stream.read(SAMPLE_BYTES))
 
 
 def is_unfinished(path: str) -> bool:
@@ -109,6 +129,8 @@ def skipped_note(paths: list[str]) -> str:
 
 
 def _open(path: str) -> BinaryIO:
+    if isinstance(path, InMemory):
+        return io.BytesIO(path.content)
     if not path.startswith("gs://"):
         return open(path, "rb")
     store, name = _bucket(path)
@@ -130,7 +152,7 @@ def _list(path: str) -> list[str] | None:
         if not names and prefix and not prefix.endswith("/"):
             return None
         return [name for name in names if name and not name.endswith("/")]
-    if path == "-" or not os.path.isdir(path):
+    if path == "-" or isinstance(path, InMemory) or not os.path.isdir(path):
         return None
     names = []
     for entry in Path(path).rglob("*"):

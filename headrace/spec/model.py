@@ -1,15 +1,14 @@
 """The keys of a spec, with their types and defaults."""
 
 import re
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     WrapValidator,
@@ -17,25 +16,11 @@ from pydantic import (
 )
 
 from headrace import limits
-from headrace.spec import patterns, zones
+from headrace.spec import zones
+from headrace.spec.base import Lower, Section, Text, Texts, listed
+from headrace.spec.columns import Column, ColumnName, Take
+from headrace.spec.message import Message
 
-Type = Literal[
-    "STRING", "INT64", "FLOAT64", "NUMERIC", "BOOL", "TIMESTAMP", "DATETIME", "DATE", "TIME", "BYTES", "JSON", "RECORD"
-]
-#: The types that have a date, and so can choose an event's day.
-TIME_TYPES = ("TIMESTAMP", "DATETIME", "DATE")
-NUMBER_TYPES = ("INT64", "FLOAT64", "NUMERIC")
-#: The microseconds in the unit that each format counts.
-EPOCH_FORMATS = {
-    "epoch_s": 1_000_000,
-    "epoch_ms": 1_000,
-    "epoch_us": 1,
-    "epoch_ns": 0.001,
-    "epoch_days": 86_400_000_000,
-}
-JSON_TEXT = "json_text"
-_META_TYPES = {"publish_time": ("TIMESTAMP",), "message_id": ("STRING",), "attributes": ("JSON", "RECORD")}
-NUMBER_FORMATS = ("decimal_point", "decimal_comma")
 SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONG_SECONDS = SECONDS | {"w": 7 * 86400, "y": 365.25 * 86400}
 
@@ -43,17 +28,6 @@ _LONG_SECONDS = SECONDS | {"w": 7 * 86400, "y": 365.25 * 86400}
 def _name(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,199}", value) or "__" in value:
         raise ValueError(f"expected up to 200 letters, digits and single underscores, a letter first; got {value!r}")
-    return value
-
-
-def _column_name(value: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,299}", value):
-        raise ValueError(
-            f"{value!r} cannot name a BigQuery column: use up to 300 letters, digits and underscores, no digit first, "
-            "and give the field's own name as `from`"
-        )
-    if re.match(r"_(TABLE_|FILE_|PARTITION|ROW_TIMESTAMP|_ROOT__|COLIDENTIFIER|CHANGE_)", value.upper()):
-        raise ValueError(f"BigQuery reserves names like {value!r}: choose another, and give this one as `from`")
     return value
 
 
@@ -73,145 +47,26 @@ def _zone(value: str) -> str:
     return zones.names()[value.lower()]
 
 
-def _type_name(value: Any) -> Any:
-    name = value.upper() if isinstance(value, str) else value
-    if name in ("BIGNUMERIC", "BIGDECIMAL"):
-        raise ValueError(
-            f"{name} is not supported. Use STRING, which keeps every digit, and cast it in BigQuery; "
-            "or NUMERIC, for up to 29 digits and 9 decimals"
-        )
-    return name
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 Name = Annotated[str, AfterValidator(_name)]
-ColumnName = Annotated[str, AfterValidator(_column_name)]
 Duration = Annotated[
     timedelta, BeforeValidator(_duration), PlainSerializer(lambda length: f"{length.total_seconds():f}s")
 ]
-Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
 TopicName = Annotated[str, Field(pattern=r"^(projects/[^/]+/topics/)?[A-Za-z][A-Za-z0-9_.~+%-]{2,254}$")]
-TypeName = Annotated[Type, BeforeValidator(_type_name)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Column(Section):
-    type: TypeName
-    sources: Texts = Field(default=[], alias="from")
-    required: bool = False
-    repeated: bool = False
-    format: Text | None = None
-    fields: dict[ColumnName, "Column"] = {}
-    expr: Text | None = None
-    #: Each of these stands in place of `from`, and reads something other than the record itself.
-    attribute: Texts = []
-    meta: Literal["publish_time", "message_id", "attributes"] | None = None
-    envelope: Texts = []
-    #: If false, the value is read for expressions, `where`, lookups and rules, and kept in no table.
-    store: bool = True
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_type(cls, value: Any) -> Any:
-        return {"type": value} if isinstance(value, str) else value
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (self.type == "RECORD") != bool(self.fields):
-            raise ValueError("a RECORD needs `fields`, and no other type takes them")
-        if self.expr and (self.sources or self.format or self.repeated or self.type in ("RECORD", "JSON")):
-            raise ValueError(
-                "`expr` computes one plain value: it cannot go with from, format, repeated, RECORD or JSON"
-            )
-        if any(field.expr for field in self.fields.values()):
-            raise ValueError("`expr` belongs on a top-level column, not on a field of a RECORD")
-        if sum(map(bool, (self.sources or self.expr, self.attribute, self.meta, self.envelope))) > 1:
-            raise ValueError("a column has one source: choose among from, expr, attribute, meta and envelope")
-        if not all(field.reads_record for field in self.fields.values()):
-            raise ValueError("attribute, meta and envelope belong on a top-level column, not on a field of a RECORD")
-        if not all(field.store for field in self.fields.values()):
-            raise ValueError("`store` belongs on a top-level column; leave the field out, and read it by its path")
-        if self.meta and (self.type not in _META_TYPES[self.meta] or self.repeated or self.format):
-            raise ValueError(f"{self.meta} is one {' or '.join(_META_TYPES[self.meta])}, and takes no format")
-        if self.format:
-            _check_format(self.type, self.format)
-        return self
-
-    @property
-    def reads_record(self) -> bool:
-        """Whether its value comes from the record's own fields."""
-        return not (self.expr or self.attribute or self.meta or self.envelope)
-
-    @property
-    def scalar(self) -> bool:
-        return not self.repeated and self.type not in ("RECORD", "JSON")
-
-
-def _check_format(kind: Type, pattern: str) -> None:
-    if kind in NUMBER_TYPES:
-        if pattern not in NUMBER_FORMATS:
-            raise ValueError(f"the format of a number is decimal_point or decimal_comma; got {pattern!r}")
-    elif kind in ("RECORD", "JSON"):
-        if pattern != JSON_TEXT:
-            raise ValueError(f"the only format of a {kind} is {JSON_TEXT}; got {pattern!r}")
-    elif kind == "TIME":
-        units = [unit for unit in EPOCH_FORMATS if unit != "epoch_days"]
-        letters = patterns.directives(pattern)
-        if pattern not in units and not (letters & set("HI") and letters <= set("HIpMSf")):
-            raise ValueError(
-                "expected a strptime pattern with an hour and no date or zone, such as '%H.%M', "
-                f"or a count from midnight: {', '.join(units)}; got {pattern!r}"
-            )
-    elif kind not in TIME_TYPES:
-        raise ValueError(f"a {kind} takes no format")
-    elif pattern not in EPOCH_FORMATS and not _has_year(patterns.directives(pattern)):
-        raise ValueError(
-            f"expected the format {', '.join(EPOCH_FORMATS)}, or a strptime pattern with a year, "
-            f"such as '%d/%m/%Y %H:%M'; got {pattern!r}"
-        )
-
-
-def _has_year(letters: set[str]) -> bool:
-    """ISO 8601's year of weeks, %G, counts only together with its week and a weekday."""
-    if letters & set("GV"):
-        return letters >= set("GV") and bool(letters & set("aAuw"))
-    return bool(letters & set("Yy"))
-
-
-class Take(Section):
-    """A column that a lookup adds. With no type it is a STRING from a file, and keeps its own type from a table."""
-
-    source: Text = Field(alias="from")
-    type: TypeName | None = None
-    format: Text | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_name(cls, value: Any) -> Any:
-        return {"from": value} if isinstance(value, str) else value
-
-    @model_validator(mode="after")
-    def _plain(self) -> Self:
-        if self.type == "RECORD":
-            raise ValueError("a lookup cannot take a RECORD: take its fields, or take it as JSON")
-        if self.format:
-            _check_format(self.type or "STRING", self.format)
-        return self
 
 
 class Lookup(Section):
     file: Text | None = None
+    """The file to look in, relative to the spec."""
+    sheet: Text | None = None
+    """The sheet to look in, if the file is a workbook in which several have data."""
     table: Annotated[str, Field(pattern=r"^[\w-]+(\.[\w-]+){0,2}$")] | None = None
+    """In place of `file`: the warehouse's table to look in."""
     match: dict[str, Text] = Field(min_length=1)
+    """Which row is an event's, as `our column: their field`."""
     take: dict[ColumnName, Take] = {}
+    """The columns to add, as `new column: their field`."""
     missing: Literal["reject", "keep"] = "reject"
+    """Whether an event with no match is rejected, or kept with nulls."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -221,20 +76,35 @@ class Lookup(Section):
 
 
 class Keep(Section):
-    """Which copy of an event wins. `keep: first` leaves `latest` unset."""
+    """Which copy of an event wins: the first that was published, the last, or the latest by a column."""
+
+    short_form = Annotated[Literal["first", "last"], Lower]
 
     latest: str | None = None
+    """The copy with the highest value in this column wins. A null loses."""
 
-    @model_validator(mode="before")
+    #: `first` or `last`, if the spec says one of them.
+    _word: str | None = None
+
+    @model_validator(mode="wrap")
     @classmethod
-    def _first(cls, value: Any) -> Any:
-        if isinstance(value, str) and value.lower() != "first":
-            raise ValueError(f"expected first or {{latest: column}}; got {value!r}")
-        return {} if isinstance(value, str) else value
+    def _first_or_last(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
+        if not isinstance(value, str):
+            return validate(value)
+        if value.lower() not in ("first", "last"):
+            raise ValueError(f"expected first, last or {{latest: column}}; got {value!r}")
+        keep = validate({})
+        keep._word = value.lower()
+        return keep
 
+    @property
+    def last(self) -> bool:
+        return self._word == "last"
 
-def _split(value: Any) -> Any:
-    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+    @property
+    def stated(self) -> str | dict[str, str] | None:
+        """As the spec has it."""
+        return {"latest": self.latest} if self.latest else self._word
 
 
 def _transform(value: str) -> str:
@@ -243,52 +113,44 @@ def _transform(value: str) -> str:
     return value
 
 
-Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-
-
-class Message(Section):
-    """How a message is opened into records."""
-
-    format: Annotated[Literal["json", "avro", "protobuf"], Lower] = "json"
-    #: One file, or a file for each of Pub/Sub's revision ids.
-    schemas: Text | dict[Text, Text] | None = Field(default=None, alias="schema")
-    #: The full name of a Protobuf message.
-    type: Text | None = None
-    compression: Annotated[Literal["gzip", "zstd"], Lower] | None = None
-    #: True for a JSON list or JSON Lines, or the path of a list.
-    split: Annotated[Text | bool, BeforeValidator(_split)] = False
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (self.format != "json") != bool(self.schemas):
-            raise ValueError("the formats avro and protobuf need a `schema`, and json takes none")
-        if (self.format == "protobuf") != bool(self.type):
-            raise ValueError("the format protobuf needs a `type`, the message's full name, and no other takes one")
-        return self
-
-    @property
-    def schema_files(self) -> list[str]:
-        return [self.schemas] if isinstance(self.schemas, str) else list((self.schemas or {}).values())
-
-
 class Checks(Section):
     max_rejected: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Hold a day if more than this share of its messages is rejected; from 0 to 1."""
     volume_band: Annotated[float, Field(ge=0)] | None = None
+    """Hold a day whose rows differ by more than this share, either way, from the day or else the week before."""
+    max_growth: Annotated[float, Field(ge=0)] | None = None
+    """How far a day's rows may rise, where that is more than they may fall. With 3, four times as many still pass."""
     sql: dict[Text, Text] = {}
+    """Checks of your own, as `name: query`. Each is given @run_date, and holds the day if it returns a row."""
+
+    @model_validator(mode="after")
+    def _growth_of_a_band(self) -> Self:
+        if self.max_growth is not None and self.volume_band is None:
+            raise ValueError("max_growth is the upper end of volume_band; set that too")
+        return self
 
 
-def _days_back(value: Any) -> str:
+def _whole_days(value: Any) -> str:
     found = re.fullmatch(r"(\d{1,9}) *(d|days?)", str(value).strip().lower())
-    if not (found and 0 < int(found[1]) <= limits.DAYS_PER_REPLAY):
-        raise ValueError(f"expected whole days from 1d to {limits.DAYS_PER_REPLAY}d, such as 6d; got {value!r}")
+    if not (found and int(found[1]) <= limits.DAYS_PER_REPLAY):
+        raise ValueError(f"expected whole days from 0d to {limits.DAYS_PER_REPLAY}d, such as 6d; got {value!r}")
     return f"{int(found[1])}d"
 
 
 class Report(Section):
-    """A report that reads earlier days too. One that reads only its own day is just its query."""
+    """A report that says how many other days it reads. Any other is just its query."""
 
     sql: Text
-    lookback: Annotated[str, BeforeValidator(_days_back)] | None = None
+    """The query. It is given @run_date, and its rows replace that day's in the report's table."""
+    lookback: Annotated[str, BeforeValidator(_whole_days)] | None = None
+    """The most days before @run_date that the query reads, such as 6d. It only saves work."""
+    lookahead: Annotated[str, BeforeValidator(_whole_days)] | None = None
+    """The most days after @run_date that the query reads, such as 1d. It only saves work."""
+
+    @property
+    def stated_days(self) -> tuple[int | None, int | None]:
+        back, ahead = (int(days[:-1]) if days else None for days in (self.lookback, self.lookahead))
+        return back, ahead
 
 
 def _report(value: Any, _: Any) -> "str | Report":
@@ -296,21 +158,25 @@ def _report(value: Any, _: Any) -> "str | Report":
     if isinstance(value, str) and value:
         return value
     report = Report.model_validate(value)
-    return report if report.lookback else report.sql
+    return report if report.lookback or report.lookahead else report.sql
 
 
 class Current(Section):
     """The view `<name>_current`: the last change of each row of a table that the events describe."""
 
     by: Texts = Field(min_length=1)
+    """The columns that identify a row of the source table."""
     latest: Texts = Field(min_length=1)
+    """The columns that order a row's changes. A null loses."""
     deleted: Text | None = None
+    """A condition for a change that deletes the row."""
 
 
 class Stream(Section):
-    #: None leaves it to the runner: 1 s in a process of its own, 10 s on Dataflow.
     window: Duration | None = None
+    """How long messages are gathered before they are written: 1s by default, and 10s on Dataflow."""
     dedupe_for: Duration = timedelta(hours=1)
+    """How long the stream remembers a key. Readers never see a later copy either."""
 
 
 def _age(value: Any) -> timedelta:
@@ -332,68 +198,143 @@ Age = Annotated[timedelta, BeforeValidator(_age), PlainSerializer(lambda age: f"
 class Retention(Section):
     """How long `tidy` lets data stay. None is for ever."""
 
-    #: This counts from a message's arrival.
     archive: Age | None = None
-    #: This counts from the end of an event's day.
+    """How long raw messages stay after their arrival, such as 90d."""
     tables: Age | None = None
+    """How long rows stay after the end of their day, such as 2y."""
 
 
 class Gcp(Section):
     project: Annotated[str, Field(pattern=r"^([a-z0-9.-]+:)?[a-z][a-z0-9-]{4,28}[a-z0-9]$")]
+    """The project's id."""
     region: Annotated[str, Field(pattern=r"^[a-z]+-[a-z]+\d+$")]
+    """Where the jobs run, such as europe-west1."""
     bucket: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]$")]
+    """The bucket that holds the archive."""
     dataset: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]+$")] | None = None
+    """BigQuery's dataset; by default the spec's `name`."""
     location: Text | None = None
+    """BigQuery's location; by default the `region`."""
     topic: TopicName | None = None
+    """An existing topic to subscribe to, by its short or full name."""
     image: Text | None = None
+    """The container image of Dataflow's workers and the Cloud Run jobs."""
     workers: Annotated[int, Field(ge=1)] | None = None
+    """How many workers Dataflow starts with."""
     max_workers: Annotated[int, Field(ge=1)] | None = None
+    """The most workers that Dataflow may use."""
     machine_type: Text | None = None
+    """The workers' machine type."""
     disk_gb: Annotated[int, Field(ge=10)] | None = None
+    """The size of each worker's disk."""
     network: Text | None = None
+    """The network of the workers and the Cloud Run jobs."""
     subnetwork: Text | None = None
+    """The subnetwork of the workers and the Cloud Run jobs."""
     public_ips: bool = True
+    """If false, workers have no public addresses, and the subnetwork needs Private Google Access."""
     service_account: Text | None = None
+    """The workers' account, in place of the one that Terraform makes."""
     kms_key: Text | None = None
+    """A Cloud KMS key that encrypts the pipeline's data."""
     shards: Annotated[int, Field(ge=1, le=10_000)] = 8
+    """How widely the stream's work is spread."""
     options: dict[Text, str | list[str]] = {}
+    """Further Beam options, by name."""
 
 
 class Environment(Section):
     """What `--env` lays over the spec. Each value is checked as part of the spec that results."""
 
     gcp: Any = None
+    """Keys that replace those of the spec's `gcp`."""
     topic: Any = None
+    """The topic, in place of the spec's."""
     stream: Any = None
+    """Keys that replace those of the spec's `stream`."""
     retention: Any = None
+    """Keys that replace those of the spec's `retention`."""
 
 
 class Spec(Section):
     name: Name
+    """Names the topic, the tables and the view."""
     columns: dict[ColumnName, Column] = Field(min_length=1)
+    """The table's columns, as `name: TYPE` or with further keys."""
     topic: TopicName | None = None
+    """A topic that other pipelines may read too. By default the pipeline has one of its own."""
     message: Message = Message()
+    """How a message is opened, if it is not one JSON object."""
     transform: Annotated[str, AfterValidator(_transform)] | None = None
+    """A Python function that changes or filters each event, as file.py:function."""
     key: Texts = []
+    """The columns that identify an event. Records with the same key are copies, of which one is kept.
+
+    With `all`, records with the same bytes are copies, wherever they stand.
+    """
+    unique: Annotated[Literal["always", "per_day"], Lower] | None = None
+    """Whether a key names one event, or one on each day. The default is always, except under `current`."""
     time: str | None = None
+    """The TIMESTAMP, DATETIME or DATE column that chooses an event's day. By default that is the day it arrives."""
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    """Where days begin, and how times with no offset are read, such as America/New_York."""
     keep: Keep = Keep()
-    nulls: Annotated[list[str], BeforeValidator(_listed)] = []
+    """Which copy of an event wins."""
+    nulls: Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str | bool | None])] = []
+    """Texts that mean null, such as N/A."""
+    # It changes only what is shown, so it is no part of a plan.
+    ignore: Texts = Field(default=[], exclude=True)
+    """Fields that are known and unwanted, and so are not reported as new. `*` stands for any characters."""
     rules: dict[Text, Text] = {}
+    """`reason: condition`. A row is rejected unless each condition is true."""
     where: Text | None = None
+    """A condition. Other rows are counted as filtered, and stay in the archive."""
     lookups: dict[Name, Lookup] = {}
+    """Files or tables that add columns to each event."""
     checks: Checks = Checks()
+    """What a day must pass before it is published."""
     reports: dict[Name, Annotated[Text | Report, WrapValidator(_report)]] = {}
+    """Tables that are published with each day, as `table: query`."""
     views: dict[Name, Text] = {}
+    """Views over the events, as `view: query`."""
     current: Current | None = None
+    """Adds the view <name>_current, with the latest state of each row of a change feed."""
     subject: str | None = None
+    """The column that says whose event it is, for `headrace erase`."""
     retention: Retention = Retention()
+    """How long data stays. By default that is for ever."""
     stream: Stream = Stream()
+    """Settings of the streaming job."""
     gcp: Gcp | None = None
+    """Settings for --target gcp."""
     environments: dict[Text, Annotated[Environment, BeforeValidator(lambda value: value or {})]] = {}
+    """Named sets of settings, of which --env lays one over the spec."""
 
     _folder: Path = Path()
     _environment: str | None = None
+    _key_is_all: bool = False
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _all_as_key(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
+        """`key: all` names no column, unless the spec has one that is called so."""
+        key, columns = (value.get("key"), value.get("columns")) if isinstance(value, dict) else (None, None)
+        if not (isinstance(key, str) and key.lower() == "all") or (isinstance(columns, dict) and key in columns):
+            return validate(value)
+        spec = validate(value | {"key": []})
+        spec._key_is_all = True
+        return spec
+
+    @property
+    def keeps_repeats(self) -> bool:
+        """Whether identical records of one file or message are events of their own."""
+        return not (self.key or self._key_is_all)
+
+    @property
+    def rules_for_copies(self) -> dict[str, object]:
+        """The keys that say what a copy is and which one wins, as they were written."""
+        stated = {"key": "all" if self._key_is_all else self.key, "unique": self.unique, "keep": self.keep.stated}
+        return {name: value for name, value in stated.items() if value}
 
     @property
     def unstored(self) -> list[str]:
@@ -408,11 +349,6 @@ class Spec(Section):
         """The SQL of each report, check and view, under its key in the spec."""
         sections = {"reports": self.report_queries, "checks.sql": self.checks.sql, "views": self.views}
         return {f"{section}.{name}": sql for section, queries in sections.items() for name, sql in queries.items()}
-
-    @property
-    def lookbacks(self) -> dict[str, int]:
-        """How many earlier days each report says that it reads, for those that do."""
-        return {name: int(str(each.lookback)[:-1]) for name, each in self.reports.items() if isinstance(each, Report)}
 
     @property
     def view_names(self) -> list[str]:

@@ -55,11 +55,15 @@ def expression(pattern: str) -> re.Pattern[str]:
             return re.escape(part[0])
         return f"(?P<{part[1:]}>{_DIRECTIVES[part[1:]]})"
 
-    spelled_out = re.sub("%.", lambda found: _SHORTHANDS.get(found[0], found[0]), pattern)
     try:
-        return re.compile(re.sub(r"%.?|\s+|.", translate, spelled_out), re.IGNORECASE)
+        return re.compile(re.sub(r"%.?|\s+|.", translate, spelled_out(pattern)), re.IGNORECASE)
     except (KeyError, re.error):
         raise ValueError(f"{pattern!r} has an unknown or repeated directive") from None
+
+
+def spelled_out(pattern: str) -> str:
+    """The pattern with %c, %x and %X replaced by the directives that they stand for."""
+    return re.sub("%.", lambda found: _SHORTHANDS.get(found[0], found[0]), pattern)
 
 
 def directives(pattern: str) -> set[str]:

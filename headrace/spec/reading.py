@@ -12,7 +12,10 @@ import yaml
 from headrace import limits
 from headrace.errors import UsageError
 from headrace.spec import model
+from headrace.spec.base import Section
+from headrace.spec.columns import Column, Take
 from headrace.spec.environments import overlaid
+from headrace.spec.message import Message
 from headrace.spec.references import mistakes
 
 SPEC_VALUES = 100_000
@@ -20,6 +23,15 @@ SPEC_VALUES = 100_000
 
 class _Loader(yaml.BaseLoader):
     """Leaves every scalar as text for the model to type, so that `no`, `007` and `2005` can be names."""
+
+    _depth = 0
+
+    def get_event(self) -> Any:
+        event = super().get_event()
+        self._depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if self._depth > limits.SPEC_DEPTH:
+            raise yaml.MarkedYAMLError(problem=f"nested over {limits.SPEC_DEPTH} levels", problem_mark=event.start_mark)
+        return event
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         mapping: dict[str, Any] = {}
@@ -55,7 +67,6 @@ def parse_spec(
     if len(content) > limits.SPEC_BYTES:
         raise UsageError(f"{label} is over the limit of {limits.SPEC_BYTES:,} bytes. Is --spec naming a data file?")
     try:
-        _refuse_deep(content)
         document = yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
@@ -68,6 +79,11 @@ def parse_spec(
     if not isinstance(document, dict):
         raise UsageError(f"{label}: expected keys such as `name` and `columns`. `headrace init FILE` writes a spec.")
     _refuse_expansion(document, label)
+    return spec_of(document, folder, label, env)
+
+
+def spec_of(document: dict[str, Any], folder: Path, label: str, env: str | None) -> model.Spec:
+    """`document` is the YAML, with every scalar as a text."""
     spec = _validated(overlaid(document, {}), label, "")
     # Every environment is checked, so that a mistake in one shows before it is used.
     variants = {
@@ -92,15 +108,6 @@ def _validated(document: dict[str, Any], label: str, key_prefix: str) -> model.S
     if problems:
         raise UsageError(f"Mend {label}:\n" + "\n".join(f"  {key_prefix}{problem}" for problem in problems[:20]))
     return spec
-
-
-def _refuse_deep(content: str | bytes) -> None:
-    depth = 0
-    for event in yaml.parse(content, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > limits.SPEC_DEPTH:
-            mark: Any = event.start_mark
-            raise yaml.MarkedYAMLError(problem=f"nested over {limits.SPEC_DEPTH} levels", problem_mark=mark)
 
 
 def _refuse_expansion(document: Any, label: str) -> None:
@@ -130,16 +137,16 @@ def _section_keys(location: tuple[int | str, ...]) -> Iterator[str]:
         "stream": model.Stream,
         "gcp": model.Gcp,
         "keep": model.Keep,
-        "message": model.Message,
+        "message": Message,
         "retention": model.Retention,
         "current": model.Current,
         "reports": model.Report,
         "environments": model.Environment,
     }
-    section: type[model.Section] = model.Spec
+    section: type[Section] = model.Spec
     if len(location) > 1:
-        lookup = model.Take if len(location) > 3 else model.Lookup
-        section = (sections | {"columns": model.Column, "lookups": lookup})[str(location[0])]
+        lookup = Take if len(location) > 3 else model.Lookup
+        section = (sections | {"columns": Column, "lookups": lookup})[str(location[0])]
     return (field.alias or name for name, field in section.model_fields.items())
 
 

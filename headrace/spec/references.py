@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from headrace import limits
-from headrace.spec.model import TIME_TYPES, Column, Current, Spec
+from headrace.spec.columns import TIME_TYPES, Column
+from headrace.spec.model import Current, Spec
 
-RESERVED_COLUMNS = ("event_date", "_key", "_message_id", "_publish_time", "_arrived_at", "_epoch", "_is_live")
+RESERVED_COLUMNS = ("event_date", "_key", "_message_id", "_publish_time", "_arrived_at", "_epoch")
 #: In GoogleSQL a table's alias hides a column of its name. So wherever a query names the spec's columns, its aliases
 #: start with this, as do any further columns of Headrace's own.
 RESERVED_PREFIX = "_headrace_"
@@ -47,6 +48,8 @@ def mistakes(spec: Spec) -> Iterator[str]:
 
     for name in spec.key:
         yield from _plain_column(spec, "key", name)
+    if spec.unique == "always" and not spec.key:
+        yield "unique: it says how long a `key` names one event, and there are no key columns; add them, or remove it"
     if spec.time is not None:
         yield from _plain_column(spec, "time", spec.time, TIME_TYPES)
     if spec.keep.latest is not None:
@@ -54,6 +57,7 @@ def mistakes(spec: Spec) -> Iterator[str]:
     if spec.subject is not None:
         yield from _plain_column(spec, "subject", spec.subject, ("STRING", "INT64"))
     yield from _needed_in_tables(spec)
+    yield from _merging_defaults(spec)
     for name, lookup in spec.lookups.items():
         for match in lookup.match:
             yield from _plain_column(spec, f"lookups.{name}.match", match)
@@ -62,6 +66,11 @@ def mistakes(spec: Spec) -> Iterator[str]:
     for section, named in ("reports", spec.reports), ("views", spec.views):
         for name in (name for name in named if name.lower() in own):
             yield f"{section}.{name}: the pipeline has a table of this name; choose another"
+    if spec.current and spec.retention.tables:
+        yield (
+            "retention.tables: a row that has not changed for that long would leave the view of `current`, though it "
+            "still exists; remove it, and let only `retention.archive` expire"
+        )
     if spec.current:
         problems = [
             problem
@@ -81,6 +90,14 @@ def _needed_in_tables(spec: Spec) -> Iterator[str]:
             yield f"columns.{name}.store: `{key}` needs this column in the tables; store it, or name another there"
     if len(spec.unstored) == len(spec.columns):
         yield "columns: none of them is stored; store at least one"
+
+
+def _merging_defaults(spec: Spec) -> Iterator[str]:
+    """A default may complete what identifies an event or a person, but it cannot be all of it."""
+    identifying = {"key": spec.key, "subject": [spec.subject] if spec.subject else []}
+    for key, names in (identifying | {"current.by": spec.current.by if spec.current else []}).items():
+        if names and all(name in spec.columns and spec.columns[name].default is not None for name in names):
+            yield f"columns.{names[0]}.default: all events that lack the field would share one `{key}`; remove it"
 
 
 def _dropped_changes(spec: Spec, current: Current) -> Iterator[str]:

@@ -7,7 +7,6 @@ import sqlglot
 from sqlglot import exp
 
 from headrace.errors import QueryError
-from headrace.spec import Spec
 from headrace.sql import parser
 
 
@@ -43,20 +42,6 @@ def subquery(sql: str) -> str:
     return f"(\n{sql[: last.end + 1]}\n)"
 
 
-def table_names(sql: str) -> set[str]:
-    """The bare table names that a query reads, in lower case."""
-    return {table.name.lower() for table in parse(sql).find_all(exp.Table) if not table.db}
-
-
 def column_names(sql: str) -> set[str]:
     """Every name that an expression may use as a column, in lower case."""
     return {part.name.lower() for column in parse(sql).find_all(exp.Column) for part in column.parts}
-
-
-def check_queries(spec: Spec) -> None:
-    """Refuse a check, a report or a view that is not a query, naming its key."""
-    for key, sql in spec.queries.items():
-        try:
-            subquery(sql)
-        except QueryError as error:
-            raise QueryError(f"{key}: {error}") from error

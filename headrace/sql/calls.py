@@ -23,10 +23,6 @@ class Findings:
     #: The entries of the table that it uses, each as its name and the types that it was given. The word "plain" follows
     #: where the last argument is a plain string literal.
     used: set[str] = field(default_factory=set)
-    #: What runs here, although BigQuery would refuse it.
-    refused: set[str] = field(default_factory=set)
-    #: What runs by sqlglot's translation, which nothing has compared with GoogleSQL.
-    untested: set[str] = field(default_factory=set)
 
 
 def signature(name: str, arguments: Sequence[Value]) -> str:
@@ -171,7 +167,8 @@ def _filled(body: str, arguments: Sequence[Value], safe: bool) -> str:
         not each.simple and (safe or uses.count(place) > 1 or "lambda" in body) for place, each in enumerate(arguments)
     )
     bound = {place: each for place, each in enumerate(arguments) if beforehand and each.literal is None}
-    body = _SLOT.sub(lambda slot: f"(_v.a{slot[1]})" if int(slot[1]) in bound else arguments[int(slot[1])].sql, body)
+    # Without its own parentheses, DuckDB takes `_v.a0` in a HAVING for a column of a table.
+    body = _SLOT.sub(lambda slot: f"((_v).a{slot[1]})" if int(slot[1]) in bound else arguments[int(slot[1])].sql, body)
     if bound:
         return let(values.packed([(f"a{place}", each) for place, each in bound.items()]).sql, body, "_v")
     return f"({body})" if body.startswith("CASE") else body

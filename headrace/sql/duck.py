@@ -67,18 +67,12 @@ def explain(error: duckdb.Error) -> str:
 
 def generated(tree: exp.Expr) -> str:
     """DuckDB's SQL for a tree, with nothing left out."""
+    if call := tree.find(exp.Func):  # Each expression has been translated by now, so DuckDB would run its own.
+        raise QueryError(f"{call.sql('bigquery')[:60]} is not supported in this place.")
     try:
         return tree.sql("duckdb", unsupported_level=ErrorLevel.RAISE, comments=False, copy=False)
     except SqlglotError as error:
         raise QueryError(f"this SQL is not supported here: {error}") from error
-
-
-def with_numerics(tree: exp.Expr) -> exp.Expr:
-    """The tree, with NUMERIC's precision written out. DuckDB's default has three decimals."""
-    for kind in list(tree.find_all(exp.DataType)):
-        if kind.is_type(exp.DType.DECIMAL, exp.DType.BIGDECIMAL) and not kind.expressions:
-            kind.replace(exp.DataType.build("DECIMAL(38, 9)"))
-    return tree
 
 
 def is_aggregate(node: exp.Expr) -> bool:

@@ -24,6 +24,7 @@ _RESULT_TYPES = {
         for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")
     },
     **dict.fromkeys(("float", "double"), "FLOAT64"),
+    "null": "INT64",
     "decimal": "NUMERIC",
     "boolean": "BOOL",
     "timestamp with time zone": "TIMESTAMP",

@@ -11,7 +11,7 @@ from sqlglot.dialects.bigquery import BigQuery
 from sqlglot.parsers.bigquery import BigQueryParser
 
 #: The calls that have a syntax of their own, beyond a list of arguments.
-_SPECIAL = ("ARRAY", "CAST", "SAFE_CAST", "TRY_CAST", "SUBSTRING", "POSITION", "OVERLAY", "MAKE_INTERVAL")
+_SPECIAL = ("ARRAY", "CAST", "SAFE_CAST")
 #: The place of the argument that is a word such as DAY or NFC, and not a column.
 _WORD_AT = {
     **{f"{kind}_DIFF": 2 for kind in ("DATE", "DATETIME", "TIME", "TIMESTAMP")},
@@ -51,6 +51,7 @@ def _regrouped(node: exp.Expr) -> exp.Expr:
 class Parser(BigQueryParser):
     FUNCTIONS: ClassVar[dict[str, Any]] = {
         "STRUCT": BigQueryParser.FUNCTIONS["STRUCT"],
+        "SUBSTRING": exp.Substring.from_arg_list,
         **{name: _with_word(name, place) for name, place in _WORD_AT.items()},
     }
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
@@ -63,6 +64,24 @@ class Parser(BigQueryParser):
         if not part or not self._match(TokenType.FROM):
             self.raise_error("Expected a part and FROM")
         return exp.Extract(this=part, expression=self._parse_bitwise())
+
+    def _parse_types(self, *arguments: Any, **options: Any) -> exp.Expr | None:
+        """The tree has one node for STRING and VARCHAR, so the name is kept as it was written."""
+        first, kind = self._curr, super()._parse_types(*arguments, **options)
+        if kind is not None:
+            # A literal such as DATE '2024-01-01' comes back as a cast.
+            (kind.find(exp.DataType) or kind).meta["type_name"] = first.text.upper()
+        return kind
+
+    def _parse_join(self, *arguments: Any, **options: Any) -> exp.Join | None:
+        """The tree has a CROSS JOIN for any join that lacks a condition."""
+        first, join = self._curr, super()._parse_join(*arguments, **options)
+        if join is not None:
+            join.meta["needs_condition"] = first.token_type not in (TokenType.COMMA, TokenType.CROSS)
+        return join
+
+    def _parse_string_as_identifier(self) -> None:
+        """A string is never a name."""
 
     def _parse_bitwise(self) -> exp.Expr | None:
         node = super()._parse_bitwise()
@@ -95,4 +114,7 @@ def statements(sql: str) -> list[exp.Expr | None]:
     tokens = dialect.tokenize(sql)
     if tokens and tokens[0].token_type == TokenType.COMMAND:  # An expression may start with REPEAT, as a loop does.
         tokens = dialect.tokenize(sql := f"({sql}\n)")
+    for token in tokens:
+        if token.token_type in (TokenType.ISNULL, TokenType.NOTNULL):  # GoogleSQL has them only as names.
+            token.token_type = TokenType.VAR
     return Parser(dialect=dialect).parse(tokens, sql)

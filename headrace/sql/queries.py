@@ -1,4 +1,4 @@
-"""Translating queries and other statements. sqlglot writes their clauses, once each expression is DuckDB's SQL."""
+"""Translating queries. sqlglot writes their clauses, once each expression is DuckDB's SQL."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,22 +8,24 @@ import pyarrow as pa
 from sqlglot import exp
 
 from headrace.errors import QueryError
-from headrace.sql import duck, values
+from headrace.sql import duck, grammar, pivots, values
 from headrace.sql.duck_types import quoted
 from headrace.sql.functions.arrays import distinct
 from headrace.sql.functions.conditions import whole
 from headrace.sql.functions.table import let, unless
-from headrace.sql.scalars import Scalars, ordered, output_name
+from headrace.sql.scalars import Scalars, groupable, ordered, output_name, sortable
 from headrace.sql.scope import Columns, Scope, Source
-from headrace.sql.values import BOOL, INT64, UNKNOWN, Value
+from headrace.sql.values import BOOL, INT64, UNKNOWN, Type, Value
 
+#: It is given a table's name, with its dataset and a dot before it if that is not the pipeline's own.
 Schemas = Callable[[str], pa.Schema | None]
 
+_DUCKDBS_OWN = ("information_schema", "pg_catalog", "system", "temp", "warehouse")
 #: The clauses and aggregates of a subquery that can run on a list.
 _LIST_CLAUSES = {"expressions", "from_", "where", "order", "limit", "offset", "distinct", "kind"}
 _LIST_AGGREGATES = {
     *("COUNT", "COUNTIF", "SUM", "AVG", "MIN", "MAX", "ANY_VALUE", "LOGICAL_AND", "LOGICAL_OR"),
-    *("ARRAY_AGG", "ARRAY_CONCAT_AGG", "STRING_AGG", "BIT_AND", "BIT_OR", "BIT_XOR"),
+    *("ARRAY_AGG", "ARRAY_CONCAT_AGG", "STRING_AGG", "APPROX_QUANTILES", "BIT_AND", "BIT_OR", "BIT_XOR"),
 }
 
 
@@ -41,55 +43,35 @@ def _runs_on_a_list(query: exp.Expr) -> bool:
     return True
 
 
+def stored_name(table: exp.Table) -> str:
+    """The name that `Schemas` takes. DuckDB's own catalogs are not to be reached."""
+    if table.catalog.lower() not in ("", "warehouse") or table.db.lower() in _DUCKDBS_OWN:
+        raise QueryError(f"{grammar.shown(table)} is not in the local warehouse. `headrace tables` lists what is.")
+    return table.name if table.db.lower() in ("", "main") else f"{table.db}.{table.name}"
+
+
+def _selects(query: exp.Expr) -> list[exp.Expr]:
+    """The SELECTs whose rows a query gives."""
+    query = query.unnest()
+    return _selects(query.this) + _selects(query.expression) if isinstance(query, exp.SetOperation) else [query]
+
+
 def _aggregates(select: exp.Expr) -> bool:
     inside = (node for each in select.expressions for node in each.walk(prune=lambda node: isinstance(node, exp.Query)))
     return any(duck.is_aggregate(node) and not isinstance(node.parent, exp.Window) for node in inside)
 
 
 class Translator(Scalars):
-    def __init__(self, schemas: Schemas, row_bytes: int | None = None) -> None:
+    def __init__(self, schemas: Schemas, row_bytes: int | None = None, runs: bool = True) -> None:
         """`schemas` gives the columns of each table, or None if they are not known."""
-        super().__init__(row_bytes)
+        super().__init__(row_bytes, runs)
         self._schemas = schemas
         self._tables: dict[str, Columns] = {}
         self._queries: dict[int, tuple[exp.Expr, Columns]] = {}
+        #: The columns of each SELECT whose columns are known, as it computes them.
+        self._outputs_of: dict[int, list[tuple[str, Value]]] = {}
         #: Whether a subquery in an expression has stayed a subquery.
         self.joins = False
-
-    def statement(self, tree: Any) -> str:
-        """DuckDB's SQL for a parsed statement, which is used up."""
-        scope = Scope()
-        if isinstance(tree, exp.Delete) and not tree.this:  # Its FROM is optional.
-            tree.set("this", tree.args.pop("tables")[0])
-        if isinstance(tree, exp.Create):  # Partitions, clusters and options change no result.
-            tree.set("properties", None)
-        if isinstance(tree, exp.Query):
-            self.query(tree, scope)
-        elif isinstance(tree, exp.Update | exp.Delete | exp.Merge):
-            self._change(tree, scope)
-        elif isinstance(tree.args.get("expression"), exp.Query | exp.Values):
-            self._with(tree, scope)
-            names = [name.lower() for name, _ in self.query(tree.expression, scope) or ()]
-            if isinstance(tree, exp.Create) and (twice := [name for name in names if names.count(name) > 1]):
-                raise QueryError(f"the query has two columns called {twice[0]}. Rename one with AS, or leave it out.")
-        return duck.generated(duck.with_numerics(tree))
-
-    def _change(self, tree: exp.Expr, scope: Scope) -> None:
-        others = [tree.args["using"]] if isinstance(tree, exp.Merge) else []
-        for table in (tree.this, *others, *(clause.this for clause in [tree.args.get("from_")] if clause)):
-            self._source(table, scope)
-        parts = [tree.args.get("on"), *(clause.this for clause in [tree.args.get("where")] if clause)]
-        steps = [tree]
-        for when in tree.args["whens"].expressions if isinstance(tree, exp.Merge) else ():
-            parts.append(when.args.get("condition"))
-            steps.append(when.args["then"])
-        for step in steps:
-            if isinstance(step, exp.Update):
-                parts += [assignment.expression for assignment in step.expressions]
-            elif isinstance(step, exp.Insert) and step.expression:
-                parts += step.expression.expressions
-        for part in filter(None, parts):
-            part.replace(exp.Var(this=self.value(part, scope).sql))
 
     def query(self, node: exp.Expr, outer: Scope, as_value: bool = False) -> Columns:
         """Translate a query in place. With `as_value`, SELECT AS STRUCT gives one column."""
@@ -99,40 +81,47 @@ class Translator(Scalars):
             if isinstance(node, exp.Select):
                 columns = self._select(node, scope, as_value)
             elif isinstance(node, exp.SetOperation):
-                left, right = (self.query(side, scope, as_value) for side in (node.this, node.expression))
-                columns = None if node.args.get("by_name") else self._united(left, right)
-            elif isinstance(node, exp.Subquery):
-                columns = self.query(node.this, scope, as_value)
+                sides = [self.query(side, scope, as_value) for side in (node.this, node.expression)]
+                columns = self._united(node) if all(sides) else None
             else:
-                for row in node.expressions:
-                    self.rewrite(row, scope)
-                columns = None
+                columns = self.query(node.this, scope, as_value)
             if not isinstance(node, exp.Select) and node.args.get("order"):
                 names = {name.lower(): Value(quoted(name), kind, simple=True) for name, kind in columns or ()}
                 self.rewrite(node.args["order"], replace(scope, aliases=names))
             self._queries[id(node)] = node, columns
         return self._queries[id(node)][1]
 
-    def _united(self, left: Columns, right: Columns) -> Columns:
-        if not left or not right or len(left) != len(right):
-            return None
-        columns = []
-        for (name, first), (_, second) in zip(left, right, strict=True):
-            kind = first if first == second else values.common([Value("", first, ""), Value("", second, "")])
-            if not kind:
-                self.findings.refused.add(f"a UNION of {first} and {second}")
-            columns.append(
-                (name, kind if kind in (first, second) and values.STRING not in {first, second} - {kind} else UNKNOWN)
-            )
-        return columns
+    def selected(self, query: exp.Expr) -> list[Value]:
+        """The columns of a query that has been translated. Its literals are still marked as such."""
+        return [value for _, value in self._outputs_of.get(id(_selects(query)[0]), ())]
+
+    def _united(self, node: exp.Expr) -> Columns:
+        """Convert the columns of a set operation's SELECTs to the types that they have in common."""
+        selects, by_name = _selects(node), node.args.get("by_name")
+        rows = [self._outputs_of[id(select)] for select in selects]
+        keys = [[name.lower() if by_name else str(n) for n, (name, _) in enumerate(row)] for row in rows]
+        if any(sorted(each) != sorted(keys[0]) for each in keys):
+            raise grammar.refusal(f"a {node.key.upper()} of queries with different columns")
+        for key in keys[0]:
+            places = [each.index(key) for each in keys]
+            given = [row[place][1] for row, place in zip(rows, places, strict=True)]
+            if not (kind := values.common(given)):
+                kinds = " and ".join(dict.fromkeys(str(each.type) for each in given))
+                raise grammar.refusal(f"a {node.key.upper()} of {kinds}", "Use a CAST.")
+            for select, row, place in zip(selects, rows, places, strict=True):
+                name, value = row[place]
+                row[place] = name, replace(self.convert(value, kind), type=kind)
+                select.expressions[place].set("this", f"{row[place][1].sql} AS {quoted(name)}")
+            if node.args.get("distinct"):
+                groupable(Value("", kind))
+        return [(name, value.type) for name, value in rows[0]]
 
     def _with(self, node: exp.Expr, scope: Scope) -> None:
         clause = node.args.get("with_")
         for table in clause.expressions if clause else ():
             if clause.args.get("recursive") and isinstance(table.this, exp.Union):  # type: ignore[union-attr]
                 scope.tables[table.alias.lower()] = self.query(table.this.this, scope)
-            columns = self.query(table.this, scope)
-            scope.tables[table.alias.lower()] = None if table.alias_column_names else columns
+            scope.tables[table.alias.lower()] = self.query(table.this, scope)
 
     def _source(self, node: Any, scope: Scope) -> None:
         """Add an item of FROM to the scope."""
@@ -140,32 +129,55 @@ class Translator(Scalars):
         if isinstance(node, exp.Unnest):
             return self._unnest(node, fresh, scope)
         columns: Columns = None
-        if isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Query | exp.Values):
+        if isinstance(node, exp.Subquery) and not isinstance(node.this, exp.Query):
             return self._source(node.this, scope)
-        if isinstance(node, exp.Subquery | exp.Values):
+        if isinstance(node, exp.Subquery):
             columns = self.query(node, replace(scope, sources=[]))
             node.set("alias", node.args.get("alias") or exp.TableAlias(this=exp.to_identifier(fresh)))
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
             columns = self._table(node, scope)
-        if node.args.get("pivots"):
-            self.findings.untested.add("PIVOT and UNPIVOT")
-        known = not node.args.get("pivots") and not node.alias_column_names
-        scope.sources.append(Source.table(node.alias_or_name, columns if known else None))
+        while columns and node.args.get("pivots"):
+            node, columns = self._pivoted(node, columns, fresh, scope)
+        for pivot in node.args.pop("pivots", None) or ():
+            if self.runs:
+                raise grammar.unsupported(f"{grammar.shown(pivot)} for this table")
+            node.set("alias", pivot.args.get("alias"))
+        scope.sources.append(Source.table(node.alias_or_name, columns))
         self._joins(node, scope)
+
+    def _pivoted(self, node: Any, columns: list[tuple[str, Type]], fresh: str, scope: Scope) -> tuple[Any, Columns]:
+        """Put a subquery in the place of a source and its first PIVOT or UNPIVOT."""
+        (pivot, *later), joins = node.args.pop("pivots"), node.args.pop("joins", None)
+        query = pivots.as_query(pivot, "_pivoted", [name for name, _ in columns])
+        made = self.query(query, replace(scope, sources=[], tables=scope.tables | {"_pivoted": columns}))
+        alias = pivot.args.get("alias") or exp.TableAlias(this=exp.to_identifier(fresh))
+        subquery = node.replace(exp.Subquery(this=query, alias=alias, pivots=later, joins=joins))
+        node.set("alias", exp.TableAlias(this=exp.to_identifier("_pivoted")))
+        query.args["from_"].set("this", node)
+        return subquery, made
 
     def _table(self, table: exp.Table, scope: Scope) -> Columns:
         for owner in () if table.db else scope.outwards():
             if table.name.lower() in owner.tables:
                 return owner.tables[table.name.lower()]
-        if table.name not in self._tables:
-            schema = self._schemas(table.name)
-            self._tables[table.name] = schema and [(field.name, values.of_field(field)) for field in schema]
-        return self._tables[table.name]
+        name = stored_name(table) if self.runs else table.name
+        if name not in self._tables:
+            schema = self._schemas(name)
+            if schema is None and self.runs:
+                raise QueryError(f"the table {name} does not exist. `headrace tables` lists those that do.")
+            self._tables[name] = schema and [(field.name, values.of_field(field)) for field in schema]
+        return self._tables[name]
 
     def _joins(self, node: exp.Expr, scope: Scope) -> None:
         for join in node.args.get("joins") or ():
             needs_condition = isinstance(join.this, exp.Unnest) and join.kind != "CROSS" and not join.args.get("using")
+            before = Scope(sources=list(scope.sources))
             self._source(join.this, scope)
+            for name in (each.name for each in join.args.get("using") or ()):
+                sides = (before, Scope(sources=scope.sources[len(before.sources) :]))
+                left, right = (groupable(self._column([name], side)) for side in sides)
+                if not values.common([left, right]):
+                    raise grammar.refusal(f"USING ({name}) for {left.type} and {right.type}", "Use ON, with a CAST.")
             if join.args.get("on") or needs_condition:
                 join.set("on", exp.Var(this=self.condition(join.args.get("on") or exp.true(), scope)))
 
@@ -267,6 +279,7 @@ class Translator(Scalars):
         ]
         grouped_by = {key.name.lower() for key in (select.args.get("group") or exp.Group()).expressions}
         packs = kind == "STRUCT" and as_value
+        self._check_clauses(select, outputs if known else [], later)
         self._sort_nan_first(select.args.get("order"), outputs if known else [], later)
         for key in (key for clause in keys for key in clause):
             if key.is_int and packs and 0 < int(key.name) <= len(outputs):
@@ -300,14 +313,36 @@ class Translator(Scalars):
             )
             for tie in ties:
                 select.order_by(exp.Ordered(this=exp.Var(this=tie)), copy=False)
+        self._outputs_of[id(select)] = outputs if known else []
         return [(name, value.type) for name, value in outputs] if known else None
+
+    def _check_clauses(self, select: exp.Select, outputs: list[tuple[str, Value]], scope: Scope) -> None:
+        """DuckDB groups values of any type, and takes HAVING for WHERE."""
+        group, having = select.args.get("group"), select.args.get("having")
+        for key in group.expressions if group else ():
+            if key.is_int and 0 < int(key.name) <= len(outputs):
+                groupable(outputs[int(key.name) - 1][1])
+            elif not isinstance(key, exp.Rollup | exp.Cube | exp.GroupingSets | exp.Tuple):
+                groupable(self.value(key, scope))
+        if outputs and select.args.get("distinct"):
+            selected = {groupable(value).sql for _, value in outputs}
+            for key in (each.this for each in (select.args.get("order") or exp.Order()).expressions):
+                if isinstance(key, exp.Column) and self.value(key, scope).sql not in selected:
+                    raise grammar.refusal(f"ORDER BY {key.name}, which SELECT DISTINCT leaves out")
+        aliases = [source.alias.lower() for source in scope.sources if source.alias]
+        if len(set(aliases)) < len(aliases):
+            raise grammar.refusal("two items of FROM with one name", "Give each its own, with AS.")
+        for window in select.args.get("windows") or ():
+            self.check_window(window, scope)
+        if having and not (group or _aggregates(select)):
+            raise grammar.refusal("HAVING without GROUP BY or an aggregate")
 
     def _sort_nan_first(self, order: exp.Expr | None, outputs: list[tuple[str, Value]], scope: Scope) -> None:
         """DuckDB puts NaN after every number, so each FLOAT64 key gets another before it."""
         for key in list(order.expressions if order else ()):
             by_place = key.this.is_int and 0 < int(key.name) <= len(outputs)
             value = outputs[int(key.name) - 1][1] if by_place else self.value(key.this, scope)
-            if value.type == values.FLOAT64:
+            if sortable(value).type == values.FLOAT64:
                 key.replace([exp.Ordered(**key.args | {"this": exp.Var(this=f"NOT isnan({value.sql})")}), key])
 
     def _filter(self, clause: exp.Expr | None, scope: Scope) -> None:
@@ -316,13 +351,21 @@ class Translator(Scalars):
             clause.set("this", exp.Var(this=whole(condition) if self.row_bytes else condition))
 
     def subquery(self, query: exp.Expr, scope: Scope, form: str) -> Value:
+        source = query.args["from_"].this if query.args.get("from_") else None
+        outer = {each.alias.lower() for owner in scope.outwards() for each in owner.sources}
+        if isinstance(source, exp.Table) and source.db and source.parts[0].name.lower() in outer:
+            # FROM o.items, where o is a table of the query around this one, is short for UNNEST(o.items).
+            alias = exp.TableAlias(columns=[exp.to_identifier(source.alias_or_name)])
+            source.replace(
+                exp.Unnest(expressions=[exp.column(*(part.name for part in source.parts[::-1]))], alias=alias)
+            )
         if isinstance(query, exp.Select) and _runs_on_a_list(query):
             return self._on_a_list(query, scope, form)
         columns = self.query(query, scope, as_value=True)
         kind = columns[0][1] if columns else UNKNOWN
         self.joins = True
-        sql = f"{form}({duck.generated(duck.with_numerics(query))})"
-        return Value(sql, {"ARRAY": values.array(kind), "EXISTS": BOOL}.get(form, kind))
+        sql = f"{form}({duck.generated(query)})"
+        return Value(sql, values.array(kind) if form == "ARRAY" else BOOL if form else kind)
 
     def _on_a_list(self, select: exp.Select, outer: Scope, form: str) -> Value:
         """A subquery over one array, as list functions.

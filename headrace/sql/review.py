@@ -1,6 +1,5 @@
-"""What a spec's SQL calls for: warnings from `check`, and a rebuild of rows that the first release computed wrongly."""
+"""Translating each piece of a spec's SQL, to find its mistakes and what it uses."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 
@@ -11,32 +10,6 @@ from headrace.errors import QueryError
 from headrace.spec import Spec
 from headrace.sql import rows, statements
 from headrace.sql.calls import Findings
-
-_NUMBER = "(INT64|FLOAT64|NUMERIC)"
-_PLAIN_PART = "(YEAR|ISOYEAR|QUARTER|MONTH|ISOWEEK|DAY|DAYOFWEEK|DAYOFYEAR|HOUR|MINUTE|SECOND)"
-#: The uses, as `Findings.used` names them, for which the first release gave the reference evaluator's answer. Values at
-#: the very end of a type's range are left out of account. Any other use is a correction.
-_ALWAYS_RIGHT = re.compile(
-    "|".join(
-        [
-            r"(=|!=|<|<=|>|>=|BETWEEN|IN|IN UNNEST|IS (NOT )?DISTINCT FROM)\((?!STRUCT).*",
-            r"(IS|IS NULL|AND|OR|NOT|IF|IFNULL|COALESCE|NULLIF|GREATEST|LEAST)\(.*",
-            rf"([-+*/]|SAFE_DIVIDE|DIV|MOD|ABS|ROUND|CEIL|CEILING|FLOOR|TRUNC)\({_NUMBER}(, {_NUMBER})?\)",
-            r"(LENGTH|CHAR_LENGTH|CHARACTER_LENGTH|CONCAT|\|\||STARTS_WITH|ENDS_WITH|STRPOS|REPLACE|REGEXP_CONTAINS)\(.*",
-            r"(MD5|SHA1|SHA256|TO_HEX|TO_BASE64|ARRAY_LENGTH|ARRAY_REVERSE)\(.*",
-            r"[LR]?TRIM\(STRING, STRING\).*|SPLIT\(STRING\)|LIKE\(STRING, STRING\) plain",
-            r"CAST AS (FLOAT64|NUMERIC|BOOL|STRING)\(INT64\)|CAST AS (FLOAT64|INT64)\(NUMERIC\)",
-            r"CAST AS (INT64|STRING)\(BOOL\)|CAST AS STRING\(DATE\)",
-            r"CAST AS (DATE|DATETIME|TIME|TIMESTAMP|NUMERIC)\(STRING\) plain",
-            r"(CAST AS )?(DATE|DATETIME|TIMESTAMP)\((DATE|DATETIME|TIMESTAMP|INT64(, INT64)+|DATE, TIME)\)",
-            r"DATE\(TIMESTAMP, STRING\) plain|UNIX_(DATE|MICROS)\(.*|TIMESTAMP_SECONDS\(.*",
-            r"(DATE|DATETIME|TIME|TIMESTAMP)_DIFF\(.*|(DATETIME|TIMESTAMP)_(ADD|SUB)\(.*|[-+]\(TIMESTAMP, INT64, .*",
-            rf"(DATETIME|TIMESTAMP)_TRUNC\(\w+, \w+\)|EXTRACT\({_PLAIN_PART}, (?!INTERVAL)\w+\)",
-            r"(COUNT|SUM|AVG|MIN|MAX|ANY_VALUE|LOGICAL_AND|LOGICAL_OR|STDDEV\w*|VAR\w*)\(.*",
-            r"(ROW_NUMBER|RANK|DENSE_RANK|NTILE|LAG|LEAD|FIRST_VALUE|LAST_VALUE)\(.*|EXISTS subquery over UNNEST",
-        ]
-    )
-)
 
 #: What each piece of SQL showed, by its key in the spec. A query that cannot be translated has the error.
 Review = dict[str, Findings | QueryError]
@@ -94,19 +67,3 @@ def warnings(review: Review) -> Iterator[str]:
     for key, found in review.items():
         if isinstance(found, QueryError):
             yield f"{key} cannot run on the local warehouse: {found}"
-            continue
-        for what in sorted(found.refused):
-            yield f"{key}: {statements.refusal(what)}"
-        for what in sorted(found.untested):
-            yield f"{key}: {what} is not covered by the tests against GoogleSQL, and may differ from BigQuery's."
-
-
-def corrections(review: Review) -> list[str]:
-    """The uses whose results can differ from the first release's. They are part of a plan's fingerprint."""
-    return [
-        f"{key}: this release corrects {use.removesuffix(' plain')}"
-        for key, found in review.items()
-        if isinstance(found, Findings)
-        for use in sorted(found.used)
-        if not _ALWAYS_RIGHT.fullmatch(use)
-    ]

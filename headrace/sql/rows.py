@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from headrace import sql
 from headrace.errors import QueryError
-from headrace.sql import duck, values
+from headrace.sql import duck, grammar, values
 from headrace.sql.calls import Findings
 from headrace.sql.queries import Translator
 from headrace.sql.scope import Scope, Source
@@ -30,7 +30,7 @@ class RowQuery:
 
 def translate(text: str, columns: pa.Schema, column_type: str | None, row_bytes: int) -> RowQuery:
     """For a column of any type but BYTES, the query gives the value's text. A condition has no `column_type`."""
-    tree = sql.parse(text)
+    tree = grammar.parsed(text)
     _check(tree)
     translator = Translator(lambda _: None, row_bytes)
     scope = Scope(sources=[Source.table(BATCH, [(field.name, values.of_field(field)) for field in columns])])

@@ -8,7 +8,7 @@ from typing import Any
 from sqlglot import exp
 
 from headrace.errors import QueryError
-from headrace.sql import borrowed, duck, values
+from headrace.sql import duck, grammar, values
 from headrace.sql.calls import Calls, signature
 from headrace.sql.duck_types import quoted
 from headrace.sql.functions.arrays import distinct
@@ -58,19 +58,16 @@ _OPERATORS: dict[type, tuple[str, ...]] = {
 _NAMED = {"wide_number_mode": 1, "max_depth": 1, "max_distance": 2, "rounding_mode": 2}
 #: SAFE_ADD and the like are entered in the table as the functions whose failures they catch.
 _ALWAYS_SAFE = {"SAFE_ADD", "SAFE_SUBTRACT", "SAFE_MULTIPLY", "SAFE_DIVIDE", "SAFE_NEGATE", "NET.SAFE_IP_FROM_STRING"}
+#: BigQuery has more forms of these than the table has.
 _PARTLY_COVERED = (
-    "REGEXP_",
-    "JSON_",
-    "TO_JSON",
-    "ARRAY_TO_STRING",
-    "STRING_AGG",
-    "CONTAINS_SUBSTR",
-    "PERCENTILE_",
-    "<<",
-    ">>",
-    "~",
-    "BIT_COUNT",
+    *("REGEXP_", "JSON_", "TO_JSON", "ARRAY_TO_STRING", "STRING_AGG", "CONTAINS_SUBSTR", "PERCENTILE_", "APPROX_"),
+    *("<<", ">>", "~", "BIT_COUNT"),
 )
+_NEED_ORDER = {"RANK", "DENSE_RANK", "PERCENT_RANK", "CUME_DIST", "NTILE", "LAG", "LEAD"}
+_NEED_ORDER |= {"FIRST_VALUE", "LAST_VALUE", "NTH_VALUE"}
+#: The table has each INTERVAL of these as two arguments, its count and its unit.
+_TAKE_INTERVALS = ("+", "-", "_ADD", "_SUB", "_BUCKET", "_ARRAY")
+_CAST = "Mend it, with a CAST if the types differ."
 _EXPRESSIONS = (exp.Condition, exp.Subquery, exp.Tuple, exp.Window)
 
 
@@ -81,7 +78,8 @@ def _operands(node: exp.Expr) -> Iterator[exp.Expr]:
             continue
         called = child.arg_key == "this" and isinstance(node, exp.Window | exp.Filter | exp.WithinGroup | exp.Escape)
         clause = isinstance(child, exp.Any | exp.All | exp.Kwarg) or child.arg_key == "ifs"
-        if isinstance(child, _EXPRESSIONS) and not called and not clause:
+        keys = isinstance(child, exp.Tuple) and isinstance(node, exp.Rollup | exp.Cube | exp.GroupingSets)
+        if isinstance(child, _EXPRESSIONS) and not (called or clause or keys):
             yield child
         else:
             yield from _operands(child)
@@ -132,8 +130,10 @@ class _Over:
 class Scalars(Calls):
     """Subqueries are left to a subclass."""
 
-    def __init__(self, row_bytes: int | None = None) -> None:
+    def __init__(self, row_bytes: int | None = None, runs: bool = True) -> None:
+        """Unless the SQL `runs`, it is only being looked at, and may read tables whose columns are not known."""
         super().__init__(row_bytes)
+        self.runs = runs
         #: Translating a subquery uses it up, so each node is translated once. Holding the node keeps its id in use.
         self._done: dict[int, tuple[exp.Expr, Value]] = {}
 
@@ -143,22 +143,28 @@ class Scalars(Calls):
 
     def value(self, node: exp.Expr, scope: Scope) -> Value:
         if id(node) not in self._done:
-            self._done[id(node)] = node, self._known(node, scope) or self._borrow(node, scope)
+            self._done[id(node)] = node, self._known(node, scope) or self._unknown(node, scope)
         return self._done[id(node)][1]
 
     def condition(self, node: exp.Expr, scope: Scope) -> str:
         value = self.value(node, scope)
         if value.type not in (BOOL, NULL, UNKNOWN):
-            self.findings.refused.add(f"a condition of type {value.type}")
+            raise grammar.refusal(f"a condition of type {value.type}", _CAST)
         return value.sql
 
     def sort_keys(self, order: exp.Expr | None, scope: Scope) -> list[str]:
         """The arguments of DuckDB's create_sort_key for an ORDER BY."""
         return [
-            f"{self.value(key.this, scope).sql}, "
+            f"{sortable(self.value(key.this, scope)).sql}, "
             f"'{'DESC' if key.args.get('desc') else 'ASC'} NULLS {'FIRST' if key.args.get('nulls_first') else 'LAST'}'"
             for key in (order.expressions if order else ())
         ]
+
+    def check_window(self, window: exp.Expr, scope: Scope) -> None:
+        self.sort_keys(window.args.get("order"), scope)
+        for key in window.args.get("partition_by") or ():
+            if groupable(self.value(key, scope)).type == FLOAT64:
+                raise grammar.refusal("PARTITION BY for the type FLOAT64", _CAST)
 
     def rewrite(self, node: exp.Expr, scope: Scope) -> None:
         """Put DuckDB's SQL in the place of the expressions inside a clause."""
@@ -215,6 +221,8 @@ class Scalars(Calls):
             case exp.Bracket() if len(node.expressions) == 1 and not isinstance(node.expressions[0], exp.Slice):
                 name = "SAFE_" * bool(node.args.get("safe")) + ("ORDINAL" if node.args.get("offset") else "OFFSET")
                 return self._call(name, [node.this, *node.expressions], scope, node)
+            case exp.Interval() if isinstance(node.unit, exp.Var):
+                return self._call("INTERVAL", self._count_and_unit(node, scope), scope, node)
             case exp.Struct() | exp.Tuple():
                 return values.packed([self._member(member, scope) for member in node.expressions])
             case exp.Array():
@@ -229,36 +237,31 @@ class Scalars(Calls):
                 return self._call(node.name.upper(), node.expressions, scope, node)
         return None
 
-    def _borrow(self, node: exp.Expr, scope: Scope) -> Value:
-        called = node.find(exp.Anonymous) if isinstance(node, exp.Window | exp.Filter) else node
-        what = called.name.upper() if isinstance(called, exp.Anonymous) else _shown(node)
-        if safe := isinstance(node, exp.Anonymous) and what.startswith("SAFE."):
-            node.set("this", what := what.removeprefix("SAFE."))
-        operands = list(_operands(node))
-        arguments = [self.value(operand, scope) for operand in operands]
-        if not (refused := node.meta.get("refused")):
-            (self.findings.refused if isinstance(node, exp.Mod) else self.findings.untested).add(what)
-        for number, operand in enumerate(operands):
-            operand.replace(borrowed.placeholder(number))
-        value = borrowed.translate(node, arguments, refused or what)
-        return replace(value, sql=f"TRY({value.sql})") if safe else value
+    def _unknown(self, node: exp.Expr, scope: Scope) -> Value:
+        """Only what the table has may run. Where a type is not known yet, it is too early to say."""
+        called = node.this if isinstance(node, exp.Window) else node
+        name = called.name.upper().removeprefix("SAFE.") if isinstance(called, exp.Anonymous) else ""
+        if name and name not in FUNCTIONS and name not in AGGREGATES:
+            raise grammar.unsupported(name)
+        if isinstance(node, exp.Mod):
+            raise grammar.refusal("`%`", "Use MOD(x, y).")
+        what = node.meta.get("unsupported") or grammar.shown(node)
+        operands = [self.value(operand, scope) for operand in _operands(node)]
+        if self.runs or all(each.type.known for each in operands):
+            raise grammar.unsupported(what)
+        return Value("NULL", UNKNOWN)
 
     def _refuse(self, node: exp.Expr, name: str, arguments: list[Value]) -> None:
-        """Note that a function of the table has no signature for these arguments."""
-        # BigQuery has more forms of these than the table has.
-        partial = (
-            values.INTERVAL in (each.type for each in arguments)
-            or (name == "-" and arguments[0].type == arguments[-1].type)
-            or name.startswith(_PARTLY_COVERED)
-        )
+        """A function of the table has no signature for these arguments. Raises if BigQuery has none either."""
+        what = signature(name, arguments)
+        if self.choose(FUNCTIONS.get(name, ()), arguments):  # The types fit, so a literal or a word is at fault.
+            what += "".join(f" with {each.literal!r}" for each in arguments if each.type == STRING and each.literal)
+        if not name[0].isalpha() and len(arguments) == 2:
+            what = f"{arguments[0].type} {name} {arguments[1].type}"
+        partial = values.INTERVAL in (each.type for each in arguments) or name.startswith(_PARTLY_COVERED)
         if all(each.type.known for each in arguments) and not partial:
-            node.meta["refused"] = signature(name, arguments)
-            if self.choose(FUNCTIONS.get(name, ()), arguments):  # The types fit, so a literal or a word is at fault.
-                shown = (repr(each.literal) if each.type == STRING and each.literal else None for each in arguments)
-                node.meta["refused"] += "".join(f" with {literal}" for literal in shown if literal)
-            if not name[0].isalpha() and len(arguments) == 2:
-                node.meta["refused"] = f"{arguments[0].type} {name} {arguments[1].type}"
-            self.findings.refused.add(node.meta["refused"])
+            raise grammar.refusal(what, _CAST)
+        node.meta["unsupported"] = what
 
     def _call(self, name: str, given: list[Any], scope: Scope, node: exp.Expr) -> Value | None:
         safe, name = name.startswith("SAFE.") or name in _ALWAYS_SAFE, name.removeprefix("SAFE.")
@@ -268,13 +271,8 @@ class Scalars(Calls):
             given = given[::-1]
         arguments: list[Value] = []
         for place, each in enumerate(given):
-            if isinstance(each, exp.Interval) and isinstance(each.unit, exp.Var) and (name in "+-" or "_" in name):
-                count = (
-                    _number(each.name)
-                    if each.this.is_string and each.name.lstrip("-").isdigit()
-                    else self.value(each.this, scope)
-                )
-                arguments += [count, _word(each.unit)]
+            if isinstance(each, exp.Interval) and isinstance(each.unit, exp.Var) and name.endswith(_TAKE_INTERVALS):
+                arguments += self._count_and_unit(each, scope)
             elif isinstance(each, exp.Kwarg) and _NAMED.get(each.name.lower()) == place:
                 arguments.append(self.value(each.expression, scope))
             elif isinstance(each, exp.Kwarg | exp.Any | exp.All | exp.Lambda):
@@ -287,6 +285,10 @@ class Scalars(Calls):
             self._refuse(node, name, arguments)
         return value
 
+    def _count_and_unit(self, interval: exp.Expr, scope: Scope) -> list[Value]:
+        in_digits = interval.this.is_string and interval.name.lstrip("-").isdigit()
+        return [_number(interval.name) if in_digits else self.value(interval.this, scope), _word(interval.args["unit"])]
+
     def _negated(self, node: exp.Expr, value: Value | None, scope: Scope) -> Value | None:
         return value and (self.apply("NOT", [value], scope) if node.args.get("negate") else value)
 
@@ -297,8 +299,8 @@ class Scalars(Calls):
                 for name in fields:
                     value = self._field(value, name, scope)
                 return value if owner.repeats == scope.repeats else self._captured(value, scope)
-        self.findings.refused.add(f"the unknown name {'.'.join(path)}")
-        return Value(".".join(map(quoted, path)), UNKNOWN, simple=True)
+        known = ", ".join(name for source in scope.sources for name, _ in source.columns.values())
+        raise QueryError(f'there is no column "{".".join(path)}" here.' + f" The columns are {known}." * bool(known))
 
     def _captured(self, value: Value, scope: Scope) -> Value:
         """A value from outside a subquery may be copied, or read through, once for each of its rows."""
@@ -328,6 +330,8 @@ class Scalars(Calls):
         if not isinstance(node.expression, exp.Any | exp.All):
             return self._negated(node, self._call("LIKE", [node.this, node.expression], scope, node), scope)
         patterns = node.expression.this
+        if isinstance(node.expression, exp.Any) and patterns.name.upper() == "UNNEST" and patterns.expressions:
+            return self._like_any(node, patterns.expressions[0], scope)
         if not isinstance(patterns, exp.Tuple | exp.Paren):
             return None
         each = [
@@ -336,6 +340,17 @@ class Scalars(Calls):
         ]
         joiner = "OR" if isinstance(node.expression, exp.Any) else "AND"
         return self.apply(joiner, list(filter(None, each)), scope) if all(each) else None
+
+    def _like_any(self, node: exp.Expr, array: exp.Expr, scope: Scope) -> Value | None:
+        subject, patterns = self.value(node.this, scope), self.value(array, scope)
+        pair = [Value("((_like).a)", subject.type, simple=True), Value("_pattern", patterns.type.item, simple=True)]
+        if not (one := self._negated(node, self._call("LIKE", pair, scope, node), scope)):
+            return None
+        verdict = (
+            "CASE WHEN list_contains(_it, true) THEN true WHEN len(_it) > list_count(_it) THEN NULL ELSE false END"
+        )
+        each = let(f"list_transform((_like).b, lambda _pattern: {one.sql})", verdict)
+        return Value(let(values.packed([("a", subject), ("b", patterns)]).sql, each, "_like"), BOOL)
 
     def _in(self, node: exp.Expr, scope: Scope) -> Value | None:
         if unnest := node.args.get("unnest"):
@@ -346,8 +361,10 @@ class Scalars(Calls):
         if not choices.sql.startswith("ARRAY("):
             self._done[id(query)] = query, choices
             return self._call("IN UNNEST", [value, choices], scope, node)
-        if not values.common([value, Value("", choices.type.item)]):
-            self.findings.refused.add(f"{value.type} IN a query of {choices.type.item}")
+        if not (kind := values.common([Value("", choices.type.item), value])):
+            raise grammar.refusal(f"{value.type} IN a query of {choices.type.item}", _CAST)
+        if kind.fields:  # DuckDB matches the fields of two structs by name, and GoogleSQL by place.
+            value = self.convert(value, kind)
         return Value(f"({value.sql} IN {choices.sql.removeprefix('ARRAY')})", BOOL)
 
     def _alike(self, what: str, given: list[Value], node: exp.Expr) -> list[Value] | None:
@@ -435,13 +452,39 @@ class Scalars(Calls):
         if not (chosen := self.choose(AGGREGATES[name], given)):
             self._refuse(node, name, given)
             return None
+        if over.distinct and given:
+            groupable(given[0])
+        if window and (over.order or over.limit):
+            raise grammar.refusal(f"ORDER BY or LIMIT among the arguments of {name} with OVER")
+        if not window and not scope.sources:
+            raise grammar.refusal(f"{name} in a SELECT without FROM")
+        if name in ("MIN", "MAX", "MIN_BY", "MAX_BY"):
+            sortable(given[-1])
+        if not window and name.startswith("PERCENTILE_"):
+            raise grammar.refusal(f"{name} without OVER", "Use APPROX_QUANTILES.")
+        if window and name in _NEED_ORDER and not (window.args.get("order") or window.args.get("alias")):
+            raise grammar.refusal(f"{name} without ORDER BY in its window")
         if window:
+            self.check_window(window, scope)
             window.set("this", exp.Var(this="_"))
             self.rewrite(window, scope)
             over.window = duck.generated(window).removeprefix("_")
         function, arguments, gives = chosen
         self.findings.used.add(signature(name, arguments))
-        return Value(f"({function.template(over, *arguments)})", gives)  # type: ignore[operator]
+        made = function.template(over, *arguments)  # type: ignore[operator]
+        return made if isinstance(made, Value) else Value(f"({made})", gives)
+
+
+def sortable(value: Value) -> Value:
+    if not value.type.sortable:
+        raise grammar.refusal(f"to order values of the type {value.type}")
+    return value
+
+
+def groupable(value: Value) -> Value:
+    if not value.type.groupable:
+        raise grammar.refusal(f"to group or compare values of the type {value.type}")
+    return value
 
 
 def output_name(node: exp.Expr) -> str:
@@ -461,10 +504,5 @@ def _number(digits: str) -> Value:
     if not math.isfinite(float(digits)):
         raise QueryError(f"the number {digits[:60]} is too large.")
     if kind == INT64 and not -(2**63) <= int(digits) < 2**63:
-        kind = values.NUMERIC
+        raise grammar.refusal(f"the number {digits[:60]}, which is too large for INT64", "Write it as NUMERIC '...'.")
     return Value(f"CAST('{digits}' AS {kind.duckdb})", kind, digits, simple=True)
-
-
-def _shown(node: exp.Expr) -> str:
-    shown = "%" if isinstance(node, exp.Mod) else node.sql("bigquery", comments=False)
-    return f"`{shown if len(shown) <= 60 else shown[:57] + '...'}`"

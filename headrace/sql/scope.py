@@ -1,5 +1,6 @@
 """What the names in an expression refer to."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -13,10 +14,11 @@ Columns = list[tuple[str, Type]] | None
 class Source:
     """One item of a FROM clause."""
 
-    def __init__(self, alias: str, columns: Iterable[tuple[str, Value]] | None, whole: Value) -> None:
+    def __init__(self, alias: str, columns: Iterable[tuple[str, Value]], whole: Value) -> None:
         self.alias = alias
-        self.known = columns is not None
-        self.columns = {name.lower(): (name, value) for name, value in columns or ()}
+        #: Whether `columns` has them all.
+        self.known = True
+        self.columns = {name.lower(): (name, value) for name, value in columns}
         #: What the alias stands for alone: a table's row, or an array's item.
         self.whole = whole
         #: For an UNNEST, SQL for each item's place in the array.
@@ -24,12 +26,16 @@ class Source:
 
     @classmethod
     def table(cls, alias: str, columns: Columns) -> "Source":
-        if columns and len({name.lower() for name, _ in columns}) < len(columns):
-            columns = None  # Only DuckDB can tell two columns of one name apart.
+        names = Counter(name.lower() for name, _ in columns or ())
+        # Only DuckDB can tell two columns of one name apart.
+        columns = [(name, kind) for name, kind in columns or () if names[name.lower()] == 1]
+        whole = 0 < len(columns) == names.total()
         table = quoted(alias)
         values = [(name, Value(f"{table}.{quoted(name)}", kind, simple=True)) for name, kind in columns or ()]
-        row = Type("STRUCT", tuple(columns)) if columns else UNKNOWN
-        return cls(alias, values if columns else None, Value(table, row, simple=True))
+        row = Type("STRUCT", tuple(columns)) if whole else UNKNOWN
+        source = cls(alias, values, Value(table, row, simple=True))
+        source.known = whole
+        return source
 
     @classmethod
     def unnest(cls, alias: str, item: Value, place: Value, offset: str | None) -> "Source":

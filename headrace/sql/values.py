@@ -28,6 +28,14 @@ class Type:
         return self != UNKNOWN and all(kind.known for _, kind in self.fields)
 
     @property
+    def sortable(self) -> bool:
+        return self != JSON and not self.fields
+
+    @property
+    def groupable(self) -> bool:
+        return self != JSON and all(kind.groupable for _, kind in self.fields)
+
+    @property
     def duckdb(self) -> str:
         if self.name == "STRUCT":
             return f"STRUCT({', '.join(f'{quoted(name)} {kind.duckdb}' for name, kind in self.fields)})"
@@ -49,7 +57,7 @@ INTERVAL = Type("INTERVAL")
 NULL = Type("NULL")
 #: A word such as DAY, where a function takes one.
 WORD = Type("WORD")
-#: The type of what comes from a table or function that we know nothing of. DuckDB then decides.
+#: The type of what comes from a table whose columns are not known. Nothing can be computed from it.
 UNKNOWN = Type("UNKNOWN")
 
 _SCALARS = {
@@ -72,6 +80,8 @@ class Value:
 
 
 def array(item: Type) -> Type:
+    if item.name == "ARRAY":
+        raise QueryError("BigQuery has no arrays of arrays. Use an array of STRUCTs.")
     return Type("ARRAY", (("", item),))
 
 
@@ -98,6 +108,8 @@ def of_node(node: Any) -> Type:
             (field.name, of_node(field.kind)) if isinstance(field, exp.ColumnDef) else ("", of_node(field))
             for field in node.expressions
         )
+    if node.is_type(exp.DType.INTERVAL):
+        return INTERVAL
     return UNKNOWN if node.expressions else _SCALARS.get(node.sql("bigquery"), UNKNOWN)
 
 

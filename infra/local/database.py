@@ -12,17 +12,20 @@ import pyarrow as pa
 from sqlglot import exp
 
 from headrace import schema
-from headrace.endpoints import REWRITE_MARK
 from headrace.errors import Conflict, QueryError, ServiceError
 from headrace.infra.local import database_file
+from headrace.infra.local.gate import Gate
 from headrace.infra.local.memory import Memory
+from headrace.services.endpoints import REWRITE_MARK
+from headrace.services.warehouse import Parameters, Table
 from headrace.sql import duck
 from headrace.sql.duck_types import duckdb_type, quoted, result_schema
 from headrace.sql.statements import translate
-from headrace.warehouse import Parameters, Table
 
 #: DuckDB makes a streamed result this many rows at a time, and wide rows are then cut into pieces of about this size.
 STREAMED_ROWS, STREAMED_BYTES = 2_048, 4_000_000
+
+REWRITE_PATIENCE_SECONDS = 60.0
 
 T = TypeVar("T")
 Cursor = duckdb.DuckDBPyConnection
@@ -32,24 +35,42 @@ class Database:
     def __init__(self, folder: Path) -> None:
         """SQL can read Parquet under `folder`, and no other file."""
         self._path = folder / database_file.FILE_NAME
-        self._open = ExitStack()
+        self._open, self._gate = ExitStack(), Gate()
+        self._connect()
+        self._transactions = threading.Lock()
+        #: The columns of each table that has been asked for since it was last defined, by its name in lower case.
+        self._schemas: dict[str, pa.Schema | None] = {}
+        self._forgetting = threading.Lock()
+
+    def _connect(self) -> None:
         self._connection = self._open.enter_context(
             database_file.opened(
-                folder,
+                self._path.parent,
                 # Compressing ids and hashes would double the time of every write.
                 disabled_compression_methods="dict_fsst,fsst",
             )
         )
         self._memory = Memory(self._connection)
         self._open.callback(self._memory.lift_limit)
-        self._transactions = threading.Lock()
-        #: The columns of each table that has been asked for since it was last defined, by its name in lower case.
-        self._schemas: dict[str, pa.Schema | None] = {}
-        self._forgetting = threading.Lock()
 
     def close(self) -> None:
         self._open.close()
         database_file.rewrite_if_asked(self._path.parent)
+
+    def rewrite_file(self) -> None:
+        """If `discard_deleted` has asked for it, write the file anew now. Statements wait meanwhile."""
+        mark, cause = self._path.parent / REWRITE_MARK, "a query is still reading it"
+        if not mark.exists():
+            return
+        with self._gate.closed(REWRITE_PATIENCE_SECONDS) as is_idle:
+            if is_idle:
+                cause = "see services.log"
+                try:
+                    self.close()
+                finally:
+                    self._connect()
+            if mark.exists():
+                raise ServiceError(f"Deleted values are still in {self._path}: {cause}. Then run this again.")
 
     def ref(self, table: str) -> str:
         return f"main.{schema.quoted(table)}"
@@ -60,7 +81,7 @@ class Database:
 
     def stream(self, sql: str, parameters: Parameters | None = None) -> Iterator[pa.Table]:
         statement = self._translate(sql, parameters)
-        with ExitStack() as stack:
+        with self._gate.passing(), ExitStack() as stack:
 
             def start(_: Cursor) -> tuple[pa.Table, Iterator[pa.Table]]:
                 rest = self._result(stack.enter_context(self._connection.cursor()), statement, streamed=True)
@@ -72,12 +93,13 @@ class Database:
                 yield from rest
 
     def _result(self, cursor: Cursor, statement: str, streamed: bool = False) -> Iterator[pa.Table]:
-        result = cursor.sql(statement)
-        if result is None:
+        if not statement.startswith(("SELECT", "WITH", "(")):
+            cursor.execute(statement)
             if statement.startswith(("CREATE", "DROP", "ALTER")):
                 self._forget_schema(None)
             yield pa.table({})
             return
+        result = cursor.sql(statement)
         fields = result_schema(result)
         result = _in_our_types(result, fields)
         pieces = _batches(result) if streamed else [result.to_arrow_table()]
@@ -104,9 +126,12 @@ class Database:
         return [name for (name,) in self._run(lambda cursor: cursor.execute("SHOW TABLES").fetchall())]
 
     def schema(self, table: str) -> pa.Schema | None:
+        dataset, _, name = table.rpartition(".")
+
         def describe(cursor: Cursor) -> pa.Schema | None:
             try:
-                return result_schema(cursor.sql(f"FROM {quoted(table)}"))
+                # With a bare name, DuckDB would also look among its own views, and for a file.
+                return result_schema(cursor.sql(f"FROM warehouse.{quoted(dataset or 'main')}.{quoted(name)}"))
             except duckdb.CatalogException:
                 return None
 
@@ -121,10 +146,12 @@ class Database:
         if existing is None:
             self._define(table.name, f"CREATE TABLE IF NOT EXISTS {quoted(table.name)} ({', '.join(columns.values())})")
             return
-        known = {name.lower() for name in existing.names}
-        for name, column in columns.items():
-            if name not in known:
-                self._define(table.name, f"ALTER TABLE {quoted(table.name)} ADD COLUMN IF NOT EXISTS {column}")
+        known, alter = {field.name.lower(): field for field in existing}, f"ALTER TABLE {quoted(table.name)}"
+        for field in table.schema:
+            if (stored := known.get(field.name.lower())) is None:
+                self._define(table.name, f"{alter} ADD COLUMN IF NOT EXISTS {columns[field.name.lower()]}")
+            elif schema.extends(field, stored) and not schema.extends(stored, field):
+                self._define(table.name, f"{alter} ALTER COLUMN {quoted(field.name)} TYPE {duckdb_type(field)}")
 
     def ensure_view(self, name: str, sql: str) -> None:
         self._define(name, self._translate(f"CREATE OR REPLACE VIEW `{name}` AS {sql}", None))
@@ -136,10 +163,8 @@ class Database:
         if parquet_uris:
             # DuckDB takes each path for a pattern.
             listed = ", ".join(exp.Literal.string(glob.escape(path)).sql("duckdb") for path in parquet_uris)
-            self._define(
-                name,
-                f"CREATE OR REPLACE VIEW {quoted(name)} AS FROM read_parquet([{listed}], hive_partitioning = false)",
-            )
+            files = f"read_parquet([{listed}], hive_partitioning = false)"
+            self._define(name, f"CREATE OR REPLACE VIEW {quoted(name)} AS FROM {files}")
         else:
             self.drop(name)
             self.ensure_table(Table(name, schema))
@@ -154,7 +179,7 @@ class Database:
         """The local warehouse has no access policies."""
 
     def discard_deleted(self) -> None:
-        """DuckDB leaves deleted values in its file. The file is written anew when the database is next closed."""
+        """DuckDB leaves deleted values in its file. `rewrite_file` or `close` will write it anew."""
         (self._path.parent / REWRITE_MARK).touch()
 
     def drop(self, name: str) -> None:
@@ -188,7 +213,7 @@ class Database:
             with self._connection.cursor() as cursor:
                 return work(cursor)
 
-        with self._as_our_errors():
+        with self._gate.passing(), self._as_our_errors():
             result = self._memory.run(attempt)
             if changes:
                 self._memory.checkpoint_if_due()

@@ -12,8 +12,8 @@ from pathlib import Path
 import duckdb
 from sqlglot import exp
 
-from headrace.endpoints import REWRITE_MARK
 from headrace.errors import ServiceError
+from headrace.services.endpoints import REWRITE_MARK
 from headrace.sql import duck
 
 #: DuckDB's own storage version is the format's version.

@@ -7,15 +7,17 @@ import logging
 import os
 import select
 import signal
+import stat
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from headrace.backoff import poll
-from headrace.endpoints import LOCK_FILE, REWRITE_MARK, Endpoints, NotRunning, lock_holder
 from headrace.errors import HeadraceError
+from headrace.services.backoff import poll
+from headrace.services.endpoints import LOCK_FILE, REWRITE_MARK, Endpoints, NotRunning, lock_holder
+from headrace.target import Target
 
 LOG_FILE = "services.log"
 START_SECONDS = 120
@@ -60,6 +62,7 @@ def start(home: Path) -> bool:
 
     What they warn of while they start, such as a damaged file, is logged here as a warning.
     """
+    _make_home(home)
     if lock_holder(home) is None or not _await_other_start(home):
         problem = _launch(home)
         # Of two commands that start the services at once, one fails to get the lock and waits for the other.
@@ -109,7 +112,6 @@ def _launch(home: Path) -> str | None:
 
     The process reports through a pipe, because on a full disk it cannot write to its log.
     """
-    _make_home(home)
     log_path = home / LOG_FILE
     reading, writing = os.pipe()
     with open(reading, "rb") as pipe:
@@ -162,12 +164,39 @@ def _too_slow(home: Path) -> HeadraceError:
     )
 
 
+def make_folders(target: Target) -> None:
+    """Call this before starting a target's services. An environment's folder is inside that of the others."""
+    root = target.local_root
+    _make_private(root)
+    if not target.site.exists() and (root / "archive" / target.name).exists():
+        log.warning(
+            "The environment %s has data of its own, and starts empty. What %s holds is there without --env. "
+            "If an earlier version stored it under --env, the changelog says how to move it.",
+            *(target.environment, root),
+        )
+
+
 def _make_home(home: Path) -> None:
+    _make_private(home)
     try:
-        home.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            home.mkdir(mode=0o700)
-            (home / ".gitignore").write_text("*\n")
         (home / LOG_FILE).open("ab").close()
     except OSError as error:
         raise start_failure(home, error) from error
+
+
+def _make_private(folder: Path) -> None:
+    """No other user can reach anything in the folder, whoever made it and whatever the modes of its files."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        found = folder.stat()
+        if found.st_uid != os.geteuid() or found.st_mode & stat.S_ISVTX:
+            raise HeadraceError(
+                f"{folder} belongs to another user, or is shared as /tmp is, so the data in it would not be private. "
+                "Run this as its owner, make it yours with chown, or set HEADRACE_HOME to a new folder."
+            )
+        if found.st_mode & 0o077:
+            folder.chmod(found.st_mode & 0o700)
+        if not any(folder.iterdir()):
+            (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise start_failure(folder, error) from error

@@ -16,13 +16,14 @@ from pathlib import Path
 import grpc
 
 from headrace import logs
-from headrace.endpoints import Endpoints, last_ports
 from headrace.errors import HeadraceError
 from headrace.infra.local import storage_write
 from headrace.infra.local.broker import Broker
+from headrace.infra.local.callers import OwnerOnly
 from headrace.infra.local.database import Database
 from headrace.infra.local.process import locked, start_failure
 from headrace.infra.local.sql_server import SqlServer
+from headrace.services.endpoints import Endpoints, last_ports
 
 THREADS = 128
 OPTIONS = [
@@ -51,15 +52,20 @@ def _start(home: Path, stack: ExitStack) -> None:
     database = stack.enter_context(closing(Database(home)))
     broker = stack.enter_context(closing(Broker(home / "broker")))
 
-    server = grpc.server(ThreadPoolExecutor(THREADS), options=OPTIONS)
+    guard = OwnerOnly()
+    server = grpc.server(ThreadPoolExecutor(THREADS), interceptors=[guard], options=OPTIONS)
     broker.add_to(server)
     storage_write.add_to(server, database)
-    grpc_port = server.add_insecure_port(f"127.0.0.1:{_if_free(grpc_port)}")
+    guard.port = grpc_port = server.add_insecure_port(f"127.0.0.1:{_if_free(grpc_port)}")
     server.start()
     stack.callback(lambda: server.stop(0.2).wait())
 
+    def rewrite_files() -> None:
+        broker.rewrite_files()
+        database.rewrite_file()
+
     secret = secrets.token_hex(32)
-    sql = stack.enter_context(SqlServer(database, secret, _if_free(sql_port)))
+    sql = stack.enter_context(SqlServer(database, secret, _if_free(sql_port), rewrite_files))
     Endpoints(os.getpid(), grpc_port, sql.port, secret).write(home)
 
 
@@ -101,6 +107,7 @@ class _StartReport(logging.Handler):
 
 
 def main(home: Path, pipe: int) -> None:
+    os.umask(0o077)
     logs.configure()
     report = _StartReport(pipe)
     with ExitStack() as stack:

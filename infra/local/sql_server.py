@@ -2,7 +2,7 @@
 
 import hmac
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ from pyarrow import flight
 
 from headrace.errors import HeadraceError, QueryError
 from headrace.infra.local.database import Database
-from headrace.warehouse import Warehouse, wire
+from headrace.services.warehouse import Warehouse, wire
 
 log = logging.getLogger(__name__)
 #: A failure may travel in a header, and a client drops one that is too long.
@@ -19,8 +19,8 @@ METHODS = {name for name in vars(Warehouse) if not name.startswith("_")}
 
 
 class SqlServer(flight.FlightServerBase):
-    def __init__(self, database: Database, secret: str, port: int) -> None:
-        self._database = database
+    def __init__(self, database: Database, secret: str, port: int, rewrite_files: Callable[[], None]) -> None:
+        self._methods = {name: getattr(database, name) for name in METHODS} | {"rewrite_files": rewrite_files}
         self._secret = secret.encode()
         super().__init__(f"grpc://127.0.0.1:{port}")
 
@@ -29,10 +29,10 @@ class SqlServer(flight.FlightServerBase):
         if not hmac.compare_digest(secret, self._secret):
             raise flight.FlightUnauthenticatedError("The secret is in services.json, in Headrace's folder.")
         method, arguments = wire.loads(call)
-        if method not in METHODS:
+        if method not in self._methods:
             raise flight.FlightServerError("No such method.")
         try:
-            value = getattr(self._database, method)(*arguments)
+            value = self._methods[method](*arguments)
             if isinstance(value, pa.Table):
                 return flight.RecordBatchStream(value)
             if isinstance(value, Iterator):

@@ -9,6 +9,7 @@ locals {
       audit    = "Audits"
       schedule = "Starts the daily replay"
     },
+    { for job in local.erase_job : job => "Erasures" },
     var.load_on_arrival ? { arrival = "Starts a load for each new file" } : {},
   )
   account_domain = "${join(".", reverse(split(":", local.project)))}.iam.gserviceaccount.com"
@@ -16,7 +17,8 @@ locals {
   emails         = merge(local.own_emails, { consume = coalesce(local.worker_account, local.own_emails.consume) })
   members        = { for job, email in local.emails : job => "serviceAccount:${email}" }
 
-  batch_jobs = toset(["replay", "load", "audit"])
+  erase_job  = length(var.erasers) > 0 ? toset(["erase"]) : toset([])
+  batch_jobs = setunion(["replay", "load", "audit"], local.erase_job)
   role_id    = "headrace_${replace(local.slug, "-", "_")}"
 
   project_grants = concat(
@@ -32,7 +34,7 @@ locals {
       { job = "consume", role = "objectUser", prefix = "dataflow" },
     ],
     [for job in local.batch_jobs : { job = job, role = "objectUser", prefix = local.archive_prefix }],
-    var.replay_on_dataflow ? [{ job = "replay", role = "objectUser", prefix = "dataflow" }] : [],
+    [for job in setunion(["replay"], local.erase_job) : { job = job, role = "objectUser", prefix = "dataflow" } if var.replay_on_dataflow],
   )
 
   # Lookup tables outside the pipeline's dataset, as [project, dataset, table].
@@ -79,6 +81,29 @@ resource "google_pubsub_topic_iam_member" "dead_letter" {
   topic   = google_pubsub_topic.dead_letter.name
   role    = "roles/pubsub.publisher"
   member  = local.members.consume
+
+  depends_on = [google_service_account.job]
+}
+
+# The daily replay lets dead letters expire, and an erasure drops them. What remains of a split message is sent again.
+resource "google_pubsub_subscription_iam_member" "drops_letters" {
+  for_each = setunion(["replay"], local.erase_job)
+
+  project      = local.project
+  subscription = google_pubsub_subscription.dead_letter.name
+  role         = "roles/pubsub.subscriber"
+  member       = local.members[each.key]
+
+  depends_on = [google_service_account.job]
+}
+
+resource "google_pubsub_topic_iam_member" "resends_letters" {
+  for_each = setunion(["replay"], local.erase_job)
+
+  project = local.project
+  topic   = google_pubsub_topic.dead_letter.name
+  role    = "roles/pubsub.publisher"
+  member  = local.members[each.key]
 
   depends_on = [google_service_account.job]
 }

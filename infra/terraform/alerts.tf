@@ -7,7 +7,7 @@ locals {
   # Any one of an alert's conditions raises it.
   metric_alerts = {
     backlog = {
-      advice = "The stream is stopped or behind. Read the log of the Dataflow job ${local.stream_job}, and do not cancel it."
+      advice = "The stream is stopped or behind. Read the log of the Dataflow job ${local.stream_job}. If it has ended, run `headrace deploy`."
       conditions = {
         "Oldest unread message" = {
           metric = "pubsub.googleapis.com/subscription/oldest_unacked_message_age", of = local.consumer_filter
@@ -18,6 +18,16 @@ locals {
           metric = "dataflow.googleapis.com/job/data_watermark_age"
           of     = "resource.type=\"dataflow_job\" AND resource.labels.job_name=\"${local.stream_job}\""
           align  = "ALIGN_MAX", above = var.backlog_minutes * 60
+        }
+      }
+    }
+    "failed stream" = {
+      advice = "The Dataflow job ${local.stream_job} has failed. Mend what its log names, and run `headrace deploy` within ${var.retention_days} days: it recovers the messages that the job held."
+      conditions = {
+        "Failed Dataflow job" = {
+          metric = "dataflow.googleapis.com/job/is_failed"
+          of     = "resource.type=\"dataflow_job\" AND resource.labels.job_name=\"${local.stream_job}\""
+          align  = "ALIGN_MAX", above = 0
         }
       }
     }

@@ -70,3 +70,39 @@ resource "google_pubsub_topic_iam_member" "eraser" {
   role    = "roles/pubsub.publisher"
   member  = each.key
 }
+
+# The `erase` job reads its values from a file here, so that none is among an execution's arguments.
+resource "google_storage_bucket_iam_member" "eraser_requests" {
+  for_each = local.erasers
+
+  bucket = local.bucket
+  role   = "roles/storage.objectUser"
+  member = each.key
+
+  condition {
+    title      = "Requests for erasure"
+    expression = "resource.name.startsWith(\"projects/_/buckets/${local.bucket}/objects/erasure-requests/\")"
+  }
+
+  depends_on = [google_storage_bucket.bucket]
+}
+
+resource "google_project_iam_member" "erase_launches" {
+  for_each = var.replay_on_dataflow ? local.erase_job : toset([])
+
+  project = local.project
+  role    = "projects/${local.project}/roles/${google_project_iam_custom_role.launch[0].role_id}"
+  member  = local.members.erase
+
+  depends_on = [google_service_account.job]
+}
+
+resource "google_service_account_iam_member" "erase_uses_workers" {
+  for_each = var.replay_on_dataflow ? local.erase_job : toset([])
+
+  service_account_id = "projects/${local.project}/serviceAccounts/${local.emails.consume}"
+  role               = "roles/iam.serviceAccountUser"
+  member             = local.members.erase
+
+  depends_on = [google_service_account.job]
+}

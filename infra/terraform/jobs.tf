@@ -4,7 +4,7 @@ locals {
   deployed = local.image != null
 
   # A run overrides only a job's arguments, which follow these.
-  commands = {
+  every_command = {
     replay = concat(
       ["replay", "--pending"],
       var.replay_max_days == null ? [] : ["--max-days", tostring(var.replay_max_days)],
@@ -12,7 +12,9 @@ locals {
     )
     load  = concat(["load"], var.load_options)
     audit = ["audit"]
+    erase = concat(["erase", "--yes"], var.replay_on_dataflow ? ["--runner", "dataflow"] : [])
   }
+  commands  = { for job in local.batch_jobs : job => local.every_command[job] }
   job_paths = { for job, _ in local.commands : job => "projects/${local.project}/locations/${local.region}/jobs/${local.slug}-${job}" }
 
   # Dataflow takes a subnetwork as a URL or as regions/R/subnetworks/S; Cloud Run wants projects/P/ before that.
@@ -23,6 +25,7 @@ locals {
   )
 
   starters = merge(
+    { for member, _ in local.erasers : "${member} erase" => { job = "erase", member = member } },
     var.load_on_arrival ? { "arrival load" = { job = "load", member = local.members.arrival } } : {},
     var.airflow_account == null ? {} : {
       for job in ["load", "audit"] : "airflow ${job}" => { job = job, member = "serviceAccount:${var.airflow_account}" }

@@ -43,7 +43,7 @@ variable "delete_data_on_destroy" {
 }
 
 variable "retention_days" {
-  description = "How far back the consumer's subscription can seek."
+  description = "How long after a cancelled or failed job `headrace deploy` can still recover its messages."
   type        = number
   default     = 7
 

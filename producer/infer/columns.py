@@ -7,14 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace import limits
-from headrace.decode import fields, paths
+from headrace.decode import fields, paths, wrapped
 from headrace.decode.columns import Reader
 from headrace.files.declared import UNTYPED
-from headrace.inspection import epochs, sample
-from headrace.producer.infer import declared_types, naming, odd_rows, scalars
+from headrace.files.inspection import epochs, sample
+from headrace.producer.infer import connect, declared_types, naming, odd_rows, scalars
+from headrace.producer.infer.objects import plain_column
 from headrace.producer.infer.sampling import Sample
 from headrace.spec import Column
-from headrace.spec.model import EPOCH_FORMATS, TIME_TYPES
+from headrace.spec.columns import TIME_TYPES
+from headrace.spec.formats import EPOCH_FORMATS
 
 #: These mean null wherever they stand. The others may be a country's code or a real answer.
 PLAIN_NULLS = ("N/A", "n/a", "#N/A", "NULL", "null", "\\N", "NaN", "nan")
@@ -22,7 +24,6 @@ NULLS = (*PLAIN_NULLS, "NA", "None", "none", "-", "?")
 #: An object with more fields than this is taken for a map, whose keys are data.
 RECORD_FIELDS = 200
 JSON = Column(type="JSON")
-_TIMESTAMP = Column(type="TIMESTAMP")
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Inferred:
     columns: dict[str, Column] = field(default_factory=dict)
     nulls: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
+    #: Fields that describe the events, and are no part of them.
+    ignored: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class _Field:
     #: For each token, the index of the sample's object that holds it.
     rows: np.ndarray
     declared: pa.DataType
+    #: The names along its path as the events spell them.
+    sources: tuple[str, ...]
 
     @property
     def name(self) -> str:
@@ -67,7 +72,7 @@ def infer(found: Sample) -> Inferred:
     ]
     if nulls:
         notes.append(f"Guessed that {', '.join(map(repr, nulls))} means null, in every column.")
-    return Inferred(columns, nulls, trial.notes + notes)
+    return Inferred(columns, nulls, trial.notes + notes, ("schema",) if trial.connect else ())
 
 
 def _has_bare_integers(objects: list[bytes]) -> bool:
@@ -113,6 +118,7 @@ class _Inference:
         self._nulls = nulls
         self._habits = habits
         self._room = limits.COLUMNS - 1
+        self.connect = connect.declared(found.objects)
         self.notes: list[str] = []
         #: The possible nulls met in columns that got a type, and in those that stayed text.
         self.in_typed: set[str] = set()
@@ -120,25 +126,22 @@ class _Inference:
 
     def top_columns(self) -> dict[str, Column]:
         objects = self._sample.objects
-        names = _distinct_fields(objects)
+        names = ["payload"] if self.connect else _distinct_fields(objects)
         if len(names) > self._room:
             self.notes.append(f"Only the first {self._room:,} of {len(names):,} fields are columns: that is the limit.")
         declared = declared_types.merged(self._sample.declared)
-        return self._columns(objects, np.arange(len(objects)), (), names[: self._room], declared)
+        whole = _Field((), pa.array([]), np.arange(len(objects)), UNTYPED, ())
+        return self._columns(objects, whole, names[: self._room], declared)
 
     def _columns(
-        self,
-        objects: list[bytes],
-        rows: np.ndarray,
-        path: tuple[str, ...],
-        names: list[str],
-        declared: dict[str, pa.DataType],
+        self, objects: list[bytes], parent: _Field, names: list[str], declared: dict[str, pa.DataType]
     ) -> dict[str, Column]:
         self._room -= len(names)
         members, siblings = sample.members(objects, names), set(map(str.casefold, names))
         columns = {}
         for own_name, name in naming.column_names(names).items():
-            values = _Field((*path, name), members[own_name], rows, declared.get(own_name, UNTYPED))
+            kind, spelled = declared.get(own_name, UNTYPED), (*parent.sources, own_name)
+            values = _Field((*parent.path, name), members[own_name], parent.rows, kind, spelled)
             column = self._column(values.where(fields.present(values.tokens)))
             sources = [] if own_name == name else [source_of(own_name, siblings)]
             columns[name] = column.model_copy(update={"sources": sources})
@@ -146,13 +149,15 @@ class _Inference:
 
     def _column(self, values: _Field) -> Column:
         tokens, listed = values.tokens, declared_types.is_list(values.declared)
-        if not (listed or (values.declared == UNTYPED and len(tokens) and fields.starts(tokens, "[").all())):
+        by_schema = values.sources in self.connect.lists
+        has_lists = (len(tokens) or by_schema) and fields.starts(tokens, "[").all()
+        if not (listed or (values.declared == UNTYPED and has_lists)):
             return self._single(values)
         items, offsets = fields.elements(fields.only(tokens, "[", "[]"))
         kind = declared_types.stored(values.declared.value_type) if listed else UNTYPED
-        elements = _Field(values.path, items, np.repeat(values.rows, np.diff(offsets)), kind)
+        elements = replace(values, tokens=items, rows=np.repeat(values.rows, np.diff(offsets)), declared=kind)
         unfit = ~fields.present(items) | fields.starts(items, "[")
-        if unfit.any() or declared_types.is_list(kind) or (not len(items) and kind == UNTYPED):
+        if unfit.any() or declared_types.is_list(kind) or not (len(items) or kind != UNTYPED or by_schema):
             return self._as_json(elements, unfit)
         column = self._single(elements).model_copy(update={"repeated": True})
         return column if listed or scalars.reads(column, tokens, self._nulls) else JSON
@@ -162,26 +167,42 @@ class _Inference:
         is_record = pa.types.is_struct(kind)
         if kind != UNTYPED and not is_record:
             return self._declared(values)
-        if not is_record and not fields.starts(tokens, "{[").any():
-            return self._scalar(values)
+        if not is_record and (column := self._by_connect(values)):
+            return column
+        # Debezium's `before` is null throughout a sample of inserts, and only the schema shows its fields.
+        unseen = [] if len(tokens) else list(self.connect.members.get(values.sources, ()))
+        if not (is_record or unseen) and not fields.starts(tokens, "[").any():
+            bare = replace(values, tokens=wrapped.unwrapped(tokens))
+            if fields.starts(tokens, "{").any() and (column := plain_column(tokens, self._nulls)):
+                self._count_nulls(bare, column)
+                return column
+            if not fields.starts(bare.tokens, "{").any():
+                return self._scalar(bare)
         if not fields.starts(tokens, "{").all():
             shapes = [fields.starts(tokens, "{"), fields.starts(tokens, "["), ~fields.starts(tokens, "{[")]
             return self._as_json(values, ~max(shapes, key=np.count_nonzero))
-        if not is_record and self._are_instants(tokens):
-            return _TIMESTAMP
         objects = fields.only(tokens, "{", "{}")
         declared = declared_types.merged(kind) if is_record else {}
-        names = list(filter(None, declared)) or _distinct_fields(objects)
+        names = list(filter(None, declared or unseen)) or _distinct_fields(objects)
         most = self._room if is_record else min(RECORD_FIELDS, self._room)
         if len(values.path) < limits.RECORD_DEPTH and 0 < len(names) <= most:
-            return Column(type="RECORD", fields=self._columns(objects, values.rows, values.path, names, declared))
+            return Column(type="RECORD", fields=self._columns(objects, values, names, declared))
         return JSON
 
-    def _are_instants(self, objects: pa.Array) -> bool:
-        """Whether they are `{seconds, nanos}` or the like. A duration has that shape too, but falls in 1970."""
-        if not scalars.reads(_TIMESTAMP, objects, ()):
-            return False
-        return pc.max(pc.year(Reader((), "UTC").column("", _TIMESTAMP, [objects])[0])).as_py() >= 1990
+    def _by_connect(self, values: _Field) -> Column | None:
+        """The column that Kafka Connect's schema declares. A text or a whole number may yet turn out to be a time."""
+        columns = self.connect.columns.get(values.sources, [])
+        if len(columns) > 1:
+            self.notes.append(f"{values.name} has different types in the sample's schemas, so its values decide.")
+        if len(columns) != 1:
+            return None
+        [column] = columns
+        if column in (scalars.TEXT, Column(type="INT64")):
+            guess = self._guess(values, values.tokens).column
+            column = guess if guess.type in TIME_TYPES else column
+        self._count_nulls(values, column)
+        self._note_rejected(values, column, scalars.unreadable(column, values.tokens, self._nulls))
+        return column
 
     def _as_json(self, values: _Field, odd: np.ndarray) -> Column:
         if odd.sum() == 1 and len(odd) >= odd_rows.ENOUGH:
@@ -220,8 +241,8 @@ class _Inference:
         self._count_nulls(values, guess.column)
         if guess.reason:
             self.notes.append(f"{values.name} is left as STRING, since {guess.reason}")
-        unit = guess.column.format
-        if unit in EPOCH_FORMATS and len(odd := epochs.in_other_units(filled.tokens, unit)):
+        unit = next((each for each in guess.column.formats if each in EPOCH_FORMATS), None)
+        if unit and len(odd := epochs.in_other_units(filled.tokens, unit)):
             token, place = filled.tokens[odd[0]].as_py(), self._sample.place(filled.rows[odd[0]])
             self.notes.append(epochs.other_unit_note(values.name, unit, token, place, len(odd)))
         return guess.column

@@ -8,14 +8,15 @@ import pyarrow as pa
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from headrace import limits
+from headrace.codecs.avro.types import Type as AvroType
+from headrace.codecs.fitting import TYPE_FIELD
+from headrace.codecs.protobuf.descriptors import ANY, is_map
+from headrace.codecs.protobuf.known import KNOWN, is_wrapper
 from headrace.errors import UsageError
-from headrace.formats.avro.types import Type as AvroType
-from headrace.formats.protobuf.descriptors import is_map
-from headrace.formats.protobuf.known import KNOWN, is_wrapper
 from headrace.producer.infer import declared_types, naming
 from headrace.producer.infer.columns import Inferred, source_of
 from headrace.spec import Column
-from headrace.spec.model import Type
+from headrace.spec.columns import Type
 
 _PROTOBUF_TYPES: dict[int, Type] = {
     **dict.fromkeys((FieldDescriptor.CPPTYPE_INT32, FieldDescriptor.CPPTYPE_INT64), "INT64"),
@@ -55,6 +56,8 @@ def of_avro(each: AvroType) -> Declared:
         return Declared("RECORD", fields=lambda: _each(of_avro, each.parts), record=each.label)
     if each.kind == "union":
         branches = [branch for branch in each.parts.values() if branch.kind != "null"]
+        if branches and branches == each.alternatives:
+            return Declared("RECORD", fields=lambda: _merged(branches), record=" or ".join(each.parts))
         return of_avro(branches[0]) if len(branches) == 1 else Declared("JSON", why="it is a union of several types")
     if each.kind == "array":
         items = each.parts["items"]
@@ -69,10 +72,23 @@ def of_avro(each: AvroType) -> Declared:
     return Declared(kind, why="its decimal may not fit the 29 digits and 9 decimals of NUMERIC" if is_wide else None)
 
 
+def _merged(records: list[AvroType]) -> dict[str, Declared]:
+    """`@type`, and the fields of all the records."""
+    fields, first = {TYPE_FIELD: Declared("STRING")}, dict[str, Declared]()
+    for name, field in (pair for record in records for pair in _each(of_avro, record.parts).items()):
+        known = first.setdefault(name, field)
+        if (known.type, known.repeated, known.record) != (field.type, field.repeated, field.record):
+            fields[name] = Declared("JSON", why="its type differs among the records of its union")
+        fields.setdefault(name, field)
+    return fields
+
+
 def of_message(message: Descriptor) -> Declared:
     if known := KNOWN.get(message.full_name):
         why = "it is a Duration, in seconds" if message.name == "Duration" else None
         return Declared(declared_types.column_type(known.meaning), why=why)
+    if message.full_name == ANY:
+        return Declared("JSON", why=f"it is an Any, whose fields depend on its {TYPE_FIELD}")
     if is_wrapper(message):
         return _of_field(message.fields_by_name["value"])
     fields = {field.name: field for field in message.fields}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from headrace.files.declared import UNTYPED
-from headrace.spec.model import Type
+from headrace.spec.columns import Type
 
 
 def merged(fields: Iterable[pa.Field]) -> dict[str, pa.DataType]:

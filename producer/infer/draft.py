@@ -14,11 +14,13 @@ from headrace import files
 from headrace.errors import UsageError
 from headrace.files.declared import UNTYPED
 from headrace.producer.infer import naming, scalars
+from headrace.producer.infer.bodies import SCHEMA_ID
+from headrace.producer.infer.bounds import checks_for
 from headrace.producer.infer.columns import NULLS, Inferred, infer
 from headrace.producer.infer.key_and_time import Guesser
 from headrace.producer.infer.sampling import Sample, take_sample
 from headrace.producer.infer.schema_file import SchemaFile
-from headrace.spec import Column
+from headrace.spec import Column, parse_spec
 
 
 @dataclass(frozen=True)
@@ -29,42 +31,62 @@ class Draft:
     notes: list[str]
 
 
-def draft_spec(sources: Iterable[files.Source], path: str, header_row: int | None = None) -> Draft:
-    """`path` is the file or folder that the user named, and `header_row` is what they said of its header."""
+def draft_spec(
+    sources: Iterable[files.Source], path: str, header_row: int | None = None, message: Mapping[str, str] = {}
+) -> Draft:
+    """`path` is the file or folder that the user named, and `header_row` is what they said of its header.
+
+    `message` has the keys of that section which reading the sources brings to light.
+    """
     sample = take_sample(sources)
     found = infer(sample) if sample.objects else Inferred()
     if not found.columns:
         raise UsageError(f"{path} has no events to learn from. Give a sample with a header and rows, or JSON objects.")
     header_notes = _judge_header(sample, found, path) if header_row is None else []
     name = naming.pipeline_name(path)
-    return _draft(name, found, sample, [*header_notes, *_sample_notes(sample)], f"{len(sample.objects):,} events", {})
+    return _draft(
+        name, found, sample, [*header_notes, *_sample_notes(sample)], f"{len(sample.objects):,} events", dict(message)
+    )
 
 
-def draft_from_schema(schema: SchemaFile, path: str, sources: Iterable[files.Source] | None) -> Draft:
+def draft_from_schema(
+    schema: SchemaFile, path: str, sources: Iterable[files.Source] | None, seen: Mapping[str, str] = {}
+) -> Draft:
     """`path` leads from the spec to the schema's file. A sample helps only to guess the key and the time."""
     sample = Sample() if sources is None else take_sample(sources)
     message = {"format": "", "schema": path} | schema.message if schema.message else {}
+    message |= seen
+    if schema_id := message.pop(SCHEMA_ID, None):
+        message["schema"] = f"{{{schema_id}: {_scalar(path)}}}"
     return _draft(naming.pipeline_name(path), schema.found, sample, list(_sample_notes(sample)), path, message)
 
 
 def _draft(name: str, found: Inferred, sample: Sample, notes: list[str], origin: str, message: dict[str, str]) -> Draft:
     guesser = Guesser(sample, found)
-    key, latest = guesser.key_and_keep(name)
+    copies = guesser.copies(name)
     time = _top_level(found, *guess) if (guess := guesser.time()) else None
     notes = [*guesser.notes, *found.notes, *notes]
 
-    lines = [line for note in notes for line in _comment(note)]
-    lines.append(f"name: {_scalar(name)}")
+    lines = [f"name: {_scalar(name)}"]
     if message:
         settings = (
-            f"  {setting}: {value if setting == 'split' else _scalar(value)}" for setting, value in message.items()
+            f"  {setting}: {value if setting == 'split' or value.startswith('{') else _scalar(value)}"
+            for setting, value in message.items()
         )
         lines += ["message:", *settings]
-    lines += [f"key: [{_scalar(key)}]"] if key else []
-    lines += [f"keep: {{latest: {_scalar(latest)}}}"] if latest else []
+    lines += [f"key: [{', '.join(map(_scalar, copies.key))}]"] if copies.key else []
+    lines += ["unique: per_day"] if copies.per_day else []
+    lines += [f"keep: {{latest: {_scalar(copies.latest)}}}"] if copies.latest else []
     lines += [f"time: {_scalar(time)}", "timezone: UTC"] if time else []
     lines += [f"nulls: [{', '.join(map(_scalar, found.nulls))}]"] if found.nulls else []
-    lines += ["columns:", *_column_lines(found.columns, "  ")]
+    lines += [f"ignore: [{', '.join(found.ignored)}]"] if found.ignored else []
+    columns = ["columns:", *_column_lines(found.columns, "  ")]
+    checks, widened = checks_for(
+        parse_spec("\n".join(lines + columns), label=f"the spec inferred from {origin}"), sample
+    )
+    notes = widened + notes
+    lines += [f"checks: {{{', '.join(f'{check}: {bound:.15g}' for check, bound in checks.items())}}}", *columns]
+    lines = [line for note in notes for line in _comment(note)] + lines
     summary = f"{name}, {len(found.columns):,} columns from {origin}"
     return Draft("\n".join(lines) + "\n", summary, notes)
 
@@ -115,7 +137,9 @@ def _column_lines(columns: Mapping[str, Column], indent: str) -> Iterator[str]:
     for name, column in columns.items():
         settings = [f"type: {column.type}"]
         settings += [f"from: {_scalar(source)}" for source in column.sources]
-        settings += [f"format: {_scalar(column.format)}"] if column.format else []
+        written = ", ".join(map(_scalar, column.formats))
+        settings += [f"format: [{written}]" if column.formats[1:] else f"format: {written}"] if written else []
+        settings += [f"scale: {column.scale}"] if column.scale is not None else []
         settings += ["required: true"] if column.required else []
         settings += ["repeated: true"] if column.repeated else []
         label = f"{_scalar(name)}:"

@@ -1,8 +1,11 @@
 """Guessing the key, the time and which copy to keep. A wrong key drops rows, so its name and the data must agree."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +14,29 @@ import pyarrow.compute as pc
 from headrace import limits
 from headrace.decode import paths
 from headrace.decode.columns import Reader
-from headrace.producer.infer import naming, odd_rows
+from headrace.producer.infer import naming, odd_rows, own_time
 from headrace.producer.infer.columns import Inferred
 from headrace.producer.infer.sampling import Sample
 from headrace.spec import Column
-from headrace.spec.model import TIME_TYPES
+from headrace.spec.columns import TIME_TYPES
 
 ID_WORDS = ("id", "uuid", "guid")
 #: An id named after one of these identifies a row, whatever the file is called.
 EVENT_WORDS = ("", "event", "message", "record", "row", "transaction")
-EVENT_TIME_WORDS = {"created", "event", "happened", "occurred", "time", "timestamp", "ts"}
 REVISED_WORDS = {"changed", "edited", "modified", "revised", "updated", "update"}
-LATER_TIME_WORDS = {"end", "ingested", "last", "loaded", "received", *REVISED_WORDS}
-OTHER_TIME_WORDS = {"birth", "birthday", "birthdate", "born", "dob", "due", "expires", "expiry", "until"}
+LATER_TIME_WORDS = {"deleted", "end", "ingested", "last", "loaded", "received", *REVISED_WORDS}
+OTHER_TIME_WORDS = {"birth", "birthday", "birthdate", "born", "dob", "due", "expiration", "expires", "expiry", "until"}
+_TIMES_TRIED = 50
+
+
+@dataclass(frozen=True)
+class Copies:
+    """What the spec is to say in `key`, `unique` and `keep`."""
+
+    key: tuple[str, ...] = ()
+    per_day: bool = False
+    #: The column whose highest value wins among the events that share a key.
+    latest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,37 +69,83 @@ class Guesser:
         self._sample = sample
         self.notes: list[str] = []
 
-    def key_and_keep(self, pipeline: str) -> tuple[str | None, str | None]:
-        """The key, and the column whose highest value wins among the events that share it."""
+    def copies(self, pipeline: str) -> Copies:
+        """Stating `unique` or `keep` turns off a hold, so neither is given merely as a default."""
         ids = [leaf for leaf in self._leaves if _is_id(leaf) and self._is_filled(leaf)]
         if not self._sample.objects:
             own = _own_id(ids, pipeline)
             advice = f" If {own.path} identifies an event, add `key: [{own.path}]`." if own else ""
-            self.notes.append(f"No key guessed, with no sample: only identical messages count as one event.{advice}")
-            return None, None
+            self.notes.append(f"No key guessed, with no sample.{advice}")
+            return Copies()
         unique = [leaf for leaf in ids if not self._repeats(leaf)]
         if key := _own_id(unique, pipeline):
-            self.notes.append(f"Guessed key: {key.path}. Of the events that share a key and a day, only one is kept.")
+            # A span's id is unique only within its trace.
+            traces = [leaf.path for leaf in ids if naming.words(leaf.path) == ["trace", "id"]]
+            names = (*(traces[:1] if naming.words(key.path) == ["span", "id"] else ()), key.path)
+            self.notes.append(
+                f"Guessed key: {', '.join(names)}. Of the events that share a key, on any days, one is kept."
+            )
+            if not self._own_time[0]:
+                self.notes.append("If each day lists the same keys anew, as snapshots do, add `unique: per_day`.")
             self._note_missing(key)
-            return key.path, self._keep()
-        note = "No key guessed: only identical rows count as one event"
-        if copies := len(self._objects) - len(set(self._objects)):
-            note += f" (the sample has {copies:,} such copies)"
-        if repeating := _own_id(ids, pipeline):
-            note += f". {repeating.path} repeats in {self._places(self._repeats(repeating))}"
-            revision = self._revision()
-            keep = f" and {_keep_setting(revision)}" if revision else ""
-            note += f". If those are revisions of an event, add `key: [{repeating.path}]`{keep}"
+            return Copies(names, latest=self._keep())
+        repeating = _own_id(ids, pipeline)
+        if repeating and self._is_listed_daily(repeating):
+            self.notes.append(
+                f"Guessed key: {repeating.path}, and `unique: per_day`, since the sample lists the same ones anew on "
+                "each day, as snapshots do."
+            )
+            self._note_missing(repeating)
+            return Copies((repeating.path,), per_day=True, latest=self._keep())
+        note = "No key guessed: every row of a file is an event"
+        if equal := len(self._objects) - len(set(self._objects)):
+            note += f". To drop rows that repeat another exactly (the sample has {equal:,}), add `key: all`"
+        if repeating:
+            note += f". {self._ways_to_use(repeating)}"
         if unique:
             note += f". If {unique[0].path} identifies an event, add `key: [{unique[0].path}]`"
         self.notes.append(f"{note}.")
-        return None, None
+        return Copies()
+
+    def _ways_to_use(self, key: _Leaf) -> str:
+        """For an id that repeats: all the lines that it needs as a key, without which the sample would be held."""
+        revision, crosses_days = self._revision(), any(days > 1 for days in self._days_of_each(key))
+        lines = f"`key: [{key.path}]`" + (", `unique: always`" if crosses_days else "")
+        text = f"{key.path} repeats in {self._places(self._repeats(key))}. If those are revisions of an event, add "
+        text += f"{lines} and {_keep_setting(revision) if revision else '`keep: last`'}"
+        if not self._repeats(key, within_a_day=True):
+            text += f". If each day has its own row for it, add `key: [{key.path}]` and `unique: per_day`"
+        return text
+
+    def _is_listed_daily(self, key: _Leaf) -> bool:
+        """Whether no day has an id twice, and most rows have one that another day has too. Retries are far fewer."""
+        recurring = sum(days for days in self._days_of_each(key) if days > 1)
+        is_usual = recurring >= odd_rows.ENOUGH and 2 * recurring > len(self._objects)
+        return is_usual and not self._repeats(key, within_a_day=True)
+
+    def _days_of_each(self, key: _Leaf) -> Iterable[int]:
+        """On how many days each of the column's values is."""
+        return Counter(value for value, _ in set(zip(key.values.to_pylist(), self._days, strict=True))).values()
+
+    @cached_property
+    def _days(self) -> list[date | None]:
+        time, _ = self._own_time
+        return time.values.cast(pa.date32(), safe=False).to_pylist() if time else [None] * len(self._objects)
+
+    @cached_property
+    def _own_time(self) -> tuple[_Leaf | None, list[str | None]]:
+        """The likeliest time that the events have, and what speaks against each that was tried."""
+        times = sorted((leaf for leaf in self._leaves if _is_time(leaf) and self._is_filled(leaf)), key=_rank)
+        named, fields = [leaf.path for leaf in times], [leaf.path for leaf in self._leaves]
+        doubts = [own_time.doubt(path, named, fields) for path in named[:_TIMES_TRIED]]
+        return next((leaf for leaf, doubt in zip(times, doubts, strict=False) if not doubt), None), doubts
 
     def time(self) -> tuple[str, Column] | None:
-        """The likeliest time that the events have, as its path of columns and a column that reads it from the top."""
-        best = min((leaf for leaf in self._leaves if _is_time(leaf) and self._is_filled(leaf)), key=_rank, default=None)
+        """The events' time, as its path of columns and a column that reads it from the top."""
+        best, doubts = self._own_time
         if not best:
             self.notes.append("No time guessed: events are filed under the day they arrive, or under `load --date`.")
+            self.notes += [f"No time is clearly the event's own, since {doubt}." for doubt in doubts[:1]]
             return None
         self.notes.append(
             f"Guessed time: {best.path}. Days, and times with no offset, are in UTC until you change `timezone`."
@@ -98,7 +157,7 @@ class Guesser:
 
     def _keep(self) -> str | None:
         revision = self._revision()
-        if revision and revision.column.type in TIME_TYPES and "." not in revision.path:
+        if revision and revision.column.type in TIME_TYPES and "." not in revision.path and not revision.missing:
             self.notes.append(f"Guessed keep: of those events, the one with the latest {revision.path} is kept.")
             return revision.path
         if revision:
@@ -123,10 +182,12 @@ class Guesser:
         totals = missing == [count - 1] and re.search(rb'(?i):\s*"(grand )?(total|sum)', self._objects[-1])
         return count >= odd_rows.ENOUGH or bool(totals and count > 1)
 
-    def _repeats(self, leaf: _Leaf) -> list[int]:
+    def _repeats(self, leaf: _Leaf, within_a_day: bool = False) -> list[int]:
         """The rows that have the value of an earlier, different row."""
         first: dict[object, bytes] = {}
-        rows = enumerate(zip(leaf.values.to_pylist(), self._objects, strict=True))
+        values = leaf.values.to_pylist()
+        keys = zip(values, self._days, strict=True) if within_a_day else values
+        rows = enumerate(zip(keys, self._objects, strict=True))
         return [row for row, (value, data) in rows if first.setdefault(value, data) != data]
 
     def _note_missing(self, leaf: _Leaf) -> None:
@@ -169,10 +230,11 @@ def _is_time(leaf: _Leaf) -> bool:
     return pc.count_distinct(leaf.values.cast(pa.date32(), safe=False)).as_py() <= limits.DAYS_PER_REPLAY
 
 
-def _rank(leaf: _Leaf) -> tuple[bool, bool, int, int, bool]:
+def _rank(leaf: _Leaf) -> tuple[bool, bool, int, int, bool, bool]:
     """The likeliest time of an event sorts first."""
-    later, plain = bool(leaf.words & LATER_TIME_WORDS), bool(leaf.words & EVENT_TIME_WORDS)
-    return later, not plain, leaf.values.null_count, leaf.path.count("."), leaf.column.type == "DATE"
+    later, plain = bool(leaf.words & LATER_TIME_WORDS), bool(leaf.words & {"created", *own_time.EVENT_TIME_WORDS})
+    depth, is_date = leaf.path.count("."), leaf.column.type == "DATE"
+    return later, not plain, leaf.values.null_count, depth, is_date, not own_time.says_only_when(leaf.path)
 
 
 def _keep_setting(revision: _Leaf) -> str:

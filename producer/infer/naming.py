@@ -9,8 +9,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from headrace.files.formats import uncompressed_name
 from headrace.files.partitions import is_partition
-from headrace.spec.model import ColumnName
+from headrace.spec.columns import ColumnName
 from headrace.spec.references import RESERVED_COLUMNS, is_reserved
+from headrace.sql.grammar import RESERVED_WORDS
 
 _valid_column = TypeAdapter(ColumnName).validate_python
 
@@ -20,12 +21,18 @@ def words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
+def is_tracing_id(name: str) -> bool:
+    """OpenTelemetry's trace and span ids are hexadecimal, even where a sample's happen to have only digits."""
+    return "".join(words(name)).endswith(("traceid", "spanid"))
+
+
 def pipeline_name(path: str) -> str:
     """The name of the file or folder, without the date or partition that tomorrow's will not share."""
     stem = uncompressed_name("/".join(filterfalse(is_partition, path.split("/")))).stem
     name = re.sub(r"_+", "_", _ascii(stem))
     name = re.sub(r"_(19|20)\d\d(_?\d\d){1,2}$", "", name)[:100].strip("_")
-    return name if re.match(r"(?!goog)[a-z]\w\w", name) else f"events_{name}".rstrip("_")
+    is_usable = re.match(r"(?!goog)[a-z]\w\w", name) and name.lower() not in RESERVED_WORDS
+    return name if is_usable else f"events_{name}".rstrip("_")
 
 
 def column_names(fields: list[str], taken: Iterable[str] = ()) -> dict[str, str]:

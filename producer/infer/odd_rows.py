@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from headrace.inspection import ambiguity, sample
+from headrace.files.inspection import ambiguity, sample
 from headrace.producer.infer.scalars import unreadable
 from headrace.spec import Column
 
@@ -14,6 +14,7 @@ from headrace.spec import Column
 ENOUGH = 10
 #: More different odd values than this are a second kind of code, such as `C536379` among invoice numbers.
 DIFFERENT_SLIPS = 3
+_GLANCE = 1_000
 
 
 def misfits(tokens: pa.Array, nulls: tuple[str, ...]) -> Iterator[np.ndarray]:
@@ -43,6 +44,8 @@ def deciding_value(tokens: pa.Array, guess: Callable[[pa.Array], Column], chosen
     """The place of the one token without which the guess would not be `chosen`, and what it would be instead."""
     if len(tokens) < ENOUGH:
         return None
+    if len(tokens) > 2 * _GLANCE and guess(tokens[:_GLANCE]) == chosen == guess(tokens[-_GLANCE:]):
+        return None  # Two parts that have no token in common give the same guess, as they do in most columns.
     start, end = 0, len(tokens)
     while end - start > 1:
         middle = (start + end) // 2

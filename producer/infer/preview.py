@@ -10,17 +10,21 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from headrace import display, files, messages, queries, sql
-from headrace.decode import Decoded, Decoder, reason_group
+from headrace import display, files, messages, sql
+from headrace.codecs import Codec, codec_for
+from headrace.decode import Decoded, reason_group
+from headrace.decode.decoder import Decoder
 from headrace.decode.screening import screen
+from headrace.decode.unnamed import count as count_unnamed
+from headrace.decode.unnamed import worth_listing
 from headrace.errors import QueryError, UsageError
-from headrace.formats import Codec, codec_for
-from headrace.inspection import sample
-from headrace.inspection.epochs import OtherUnits
-from headrace.inspection.first_batch import refuse_ambiguous
-from headrace.lookups import read_lookups
+from headrace.files import repeats
+from headrace.files.inspection.epochs import OtherUnits
+from headrace.files.inspection.first_batch import refuse_ambiguous
+from headrace.plan import queries
+from headrace.plan.lookups import read_lookups
 from headrace.progress import unwatched
-from headrace.spec import Spec
+from headrace.spec import Column, Spec
 from headrace.spec.files import read_files
 
 UNREPEATABLE = (
@@ -60,9 +64,18 @@ def offline(spec: Spec) -> tuple[Spec, list[str]]:
     """The spec without what needs a warehouse, and a note on each thing left out."""
     tables = {name: lookup for name, lookup in spec.lookups.items() if lookup.table}
     missing = {column.lower() for lookup in tables.values() for column in lookup.take}
+    columns = dict(spec.columns)
+    for name, column in spec.columns.items():
+        if column.expr and _reads(f"columns.{name}.expr", column.expr) & missing:
+            columns[name] = Column(type=column.type, expr=f"CAST(NULL AS {column.type})", store=column.store)
+            # A lookup that matches on this column cannot be applied either.
+            tables |= {other: lookup for other, lookup in spec.lookups.items() if name in lookup.match}
+            missing |= {name.lower(), *(taken.lower() for lookup in tables.values() for taken in lookup.take)}
     conditions = {f"rules.{name}": rule for name, rule in spec.rules.items()} | {"where": spec.where}
     skipped = [key for key, condition in conditions.items() if condition and _reads(key, condition) & missing]
+    skipped += [f"columns.{name}.expr" for name in columns if columns[name] is not spec.columns[name]]
     changes = {
+        "columns": columns,
         "lookups": {name: lookup for name, lookup in spec.lookups.items() if name not in tables},
         "rules": {name: rule for name, rule in spec.rules.items() if f"rules.{name}" not in skipped},
         "where": None if "where" in skipped else spec.where,
@@ -94,11 +107,10 @@ def preview(
     attributes: Mapping[str, str] | None = None,
     on_decoded: Callable[[Decoded], object] = unwatched,
 ) -> Checked:
-    """`named` is the file or folder that the user gave."""
+    """`named` is the file or folder that the user gave. Copies are not told here, and count as kept."""
     result, now = Checked(spec.name, decoder.columns.names, []), datetime.now(UTC)
     reasons: Counter[str] = Counter()
     unnamed: dict[str, None] = {}
-    identities = [decoder.schema.empty_table().select(["event_date", "_key"])]
     other_units, codec, repeatable = OtherUnits(spec), codec_for(spec, read_files(spec)), True
     for path, rows_before, batch in _decodable(spec, decoder, sources):
         sent = _as_messages(batch, result.raw, now, codec, attributes or {})
@@ -112,13 +124,11 @@ def preview(
         objects = screen(next(decoder.records(sent)))[0]
         other_units.look(objects, rows_before, "" if path == named else f" of {path}")
         if len(unnamed) < UNNAMED_FIELDS:
-            unnamed |= dict.fromkeys(sample.unnamed_fields(objects, spec.columns))
-        identities.append(decoded.rows.select(["event_date", "_key"]))
+            unnamed |= dict.fromkeys(worth_listing(count_unnamed(decoded.objects, spec.columns), spec))
+        result.kept += len(decoded.rows)
         result.raw += len(decoded.parents)
         result.filtered += int(decoded.filtered.sum())
-    accepted = pa.concat_tables(identities)
-    result.kept = len(accepted.group_by(accepted.column_names).aggregate([]))
-    result.duplicates, result.rejected = len(accepted) - result.kept, reasons.total()
+    result.rejected = reasons.total()
     result.reasons, result.unnamed_fields = dict(reasons.most_common()), list(unnamed)[:UNNAMED_FIELDS]
     result.notes = other_units.notes() + ([] if repeatable else [UNREPEATABLE])
     return result
@@ -128,8 +138,8 @@ def _decodable(spec: Spec, decoder: Decoder, sources: Iterable[files.Source]) ->
     """Each batch of a size that the decoder takes, with its file's path and the number of rows before it there."""
     for file, batches in sources:
         rows_before = 0
-        for batch in batches:
-            if not rows_before:
+        for batch in repeats.marked(spec, batches):
+            if not rows_before and "message_id" not in batch.column_names:
                 refuse_ambiguous(spec, batch, file.path)
             for part in decoder.batches(batch):
                 yield file.path, rows_before, part
@@ -140,10 +150,12 @@ def _as_messages(
     batch: pa.Table, first_id: int, now: datetime, codec: Codec | None, attributes: Mapping[str, str]
 ) -> pa.Table:
     """The messages that `publish` would send for these rows. A row that it would refuse is marked as a problem."""
+    if "message_id" in batch.column_names:
+        return batch  # These are stored messages already.
     data, texts = batch["data"], batch["attributes"]
     if codec or attributes:
         pairs = [
-            (row, json.loads(text)) if text else _encoded(row, attributes, codec)
+            _encoded(row, json.loads(text or "{}"), attributes, codec)
             for row, text in zip(data.to_pylist(), texts.to_pylist(), strict=True)
         ]
         data = [body for body, _ in pairs]
@@ -154,7 +166,12 @@ def _as_messages(
     )
 
 
-def _encoded(row: bytes, attributes: Mapping[str, str], codec: Codec | None) -> tuple[bytes, dict[str, str]]:
+def _encoded(
+    row: bytes, marks: dict[str, str], attributes: Mapping[str, str], codec: Codec | None
+) -> tuple[bytes, dict[str, str]]:
+    if messages.PROBLEM_ATTRIBUTE in marks:
+        return row, marks
+    attributes = {**attributes, **marks}
     try:
         return codec.from_json(row, attributes) if codec else (row, dict(attributes))
     except UsageError as error:

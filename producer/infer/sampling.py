@@ -47,7 +47,7 @@ def take_sample(sources: Iterable[files.Source]) -> Sample:
             if not rows_before:
                 found.declared += files.declared_fields(batch)
             objects, unfit = screen(batch)
-            unfit |= fields.pick(objects, ["any"])[1]
+            unfit |= fields.pick(objects, ["any"]).problems
             fit = [index for index in range(len(batch)) if index not in unfit]
             found.objects += [objects[index] for index in fit]
             found.rows += [rows_before + index + 1 for index in fit]

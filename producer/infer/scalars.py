@@ -10,15 +10,17 @@ import pyarrow.compute as pc
 
 from headrace.decode import fields, spellings
 from headrace.decode.columns import Reader
-from headrace.inspection import ambiguity, sample
-from headrace.inspection.ambiguity import Doubt, Marks, matching
-from headrace.inspection.epochs import in_other_units
+from headrace.files.inspection import ambiguity, sample
+from headrace.files.inspection.ambiguity import Doubt, Marks, matching
+from headrace.files.inspection.epochs import in_other_units
 from headrace.producer.infer import naming
 from headrace.spec import Column
-from headrace.spec.model import EPOCH_FORMATS, Type
+from headrace.spec.columns import Type
+from headrace.spec.formats import EPOCH_FORMATS, ISO_8601
 
 MONEY_WORDS = {"amount", "balance", "cost", "fare", "fee", "price", "revenue", "salary", "sales", "tax", "tip", "total"}
 CODE_WORDS = {"isbn", "phone", "postal", "postcode", "sku", "version", "zip", "zipcode"}
+ID_WORDS = {"id", "ids", "cid", "sid", "uid", "guid", "uuid", "identifier", "clientid", "sessionid", "userid"}
 TIME_WORDS = {"at", "created", "date", "datetime", "day", "epoch", "modified", "time", "timestamp", "ts", "updated"}
 DURATION_WORDS = {"duration", "elapsed", "length"}
 TEXT = Column(type="STRING")
@@ -52,8 +54,10 @@ def guess(field: str, tokens: pa.Array, nulls: tuple[str, ...], habits: Habits) 
         return Guess(TEXT)
     words = set(naming.words(field))
     quoted = _filled(sample.quoted(tokens), nulls)
-    code = _is_code(quoted, words)
+    code = _is_code(quoted, words) or (len(quoted) > 0 and naming.is_tracing_id(field))
     numbers = () if code else _numbers(texts, quoted, words, habits)
+    if mixed := _counts_and_texts(tokens, texts, nulls):
+        return Guess(mixed)
     unsettled = None
     for kind, pattern, doubt in (*_bools(texts), *_times(texts, words), *numbers):
         formats = doubt.formats if doubt else [pattern]
@@ -61,7 +65,7 @@ def guess(field: str, tokens: pa.Array, nulls: tuple[str, ...], habits: Habits) 
         tried = without(tokens, in_other_units(tokens, pattern)) if pattern in EPOCH_FORMATS else tokens
         fitting = [column for column in _columns(kind, formats) if reads(column, tried, nulls)]
         if len(fitting) == 1:
-            if _is_exact(fitting[0], texts):
+            if is_exact(fitting[0], texts):
                 return Guess(fitting[0])
         elif doubt and (fitting or reads(Column(type=kind), tokens, nulls)):
             unsettled = unsettled or doubt
@@ -71,6 +75,16 @@ def guess(field: str, tokens: pa.Array, nulls: tuple[str, ...], habits: Habits) 
         fix = f"Give it its type, with {unsettled.settings}"
         return Guess(TEXT, f"{unsettled.value[:60]!r} is ambiguous: {unsettled.problem}. {fix}")
     return Guess(TEXT, None if code else _reason_for_text(texts))
+
+
+def _counts_and_texts(tokens: pa.Array, texts: pa.Array, nulls: tuple[str, ...]) -> Column | None:
+    """The column for times of which some are counted from 1970 and the rest are written out."""
+    counts = matching(texts, r"\d{9,19}(\.\d+)?")
+    if 0 < len(counts) < len(texts):
+        for unit in set(ambiguity.number_formats(counts)) & EPOCH_FORMATS.keys():
+            if reads(column := Column(type="TIMESTAMP", format=[unit, ISO_8601]), tokens, nulls):
+                return column
+    return None
 
 
 def reads(column: Column, tokens: pa.Array, nulls: tuple[str, ...]) -> bool:
@@ -145,7 +159,13 @@ def _times(texts: pa.Array, words: set[str]) -> _Candidates:
 
 
 def _is_code(quoted: pa.Array, words: set[str]) -> bool:
-    """Leading zeros, a plus, spaces between digits and a bare E belong to codes and telephone numbers."""
+    """Leading zeros, a plus, spaces between digits and a bare E belong to codes and telephone numbers.
+
+    So does a point in an id, or one between a number and a time, as in the ids of Google Analytics.
+    """
+    is_amount = words & MONEY_WORDS and not words & ID_WORDS
+    if _any(quoted, r"^\d+\.(\d\d|[1-9])" if words & ID_WORDS else r"^\d{5,10}\.1[3-9]\d{7,8}$") and not is_amount:
+        return True
     return bool(len(quoted) and (words & CODE_WORDS or _any(quoted, r"^-?0\d|^\+\d{6}|^\d+[eE]\d|^[\d ]+ \d+$")))
 
 
@@ -170,7 +190,7 @@ def _numbers(texts: pa.Array, quoted: pa.Array, words: set[str], habits: Habits)
     yield "NUMERIC", style, doubt
 
 
-def _is_exact(column: Column, texts: pa.Array) -> bool:
+def is_exact(column: Column, texts: pa.Array) -> bool:
     """Whether a column of numbers, which reads all the texts, keeps every digit of them."""
     if column.type not in ("NUMERIC", "FLOAT64"):
         return True
@@ -181,7 +201,7 @@ def _is_exact(column: Column, texts: pa.Array) -> bool:
 
 def _survives(text: str, column: Column) -> bool:
     try:
-        number = spellings.number(text, column.format)
+        number = spellings.number(text, next(iter(column.formats), None))
     except spellings.Unreadable:  # A bare JSON number has a point, even in a column of decimal commas.
         number = spellings.number(text, "decimal_point")
     digits = len("".join(map(str, number.as_tuple().digits)).rstrip("0")) or 1
@@ -198,6 +218,8 @@ def _reason_for_text(texts: pa.Array) -> str | None:
             f"numbers such as {longest[:60]} have more digits than INT64 or FLOAT64 keeps. "
             "NUMERIC holds 29 digits and 9 decimals, and rounds any further decimals."
         )
+    if _all(texts, r"[A-Za-z0-9+/]{2,12}={0,2}") and _any(texts, "=$"):
+        return "it is base64. For Kafka Connect's decimal, write NUMERIC with format: base64_decimal and its scale."
     if _all(texts, r"-?\d+"):
         return "its digits are in quotes, and other whole numbers are not. If it is a number, make it INT64."
     if _all(texts, r"(?s)\{.*\}|\[.*\]") and all(fields.token(text.encode()) for text in texts.to_pylist()):

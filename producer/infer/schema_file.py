@@ -2,16 +2,18 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from google.protobuf.descriptor import Descriptor, FieldDescriptor
 
 from headrace import limits
+from headrace.codecs.avro.schema import AvroSchema
+from headrace.codecs.protobuf.descriptors import DescriptorSet, is_map
 from headrace.errors import UsageError
-from headrace.formats.avro.schema import AvroSchema
-from headrace.formats.protobuf.descriptors import find_message, is_map, read_messages
 from headrace.producer.infer.columns import Inferred
 from headrace.producer.infer.declared_columns import Declared, columns_of, of_avro, of_bigquery, of_message
+from headrace.spec.files import schemas_beside
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ def read_schema(path: str, protobuf_type: str | None) -> SchemaFile:
     try:
         if len(content) > limits.PLAN_FILE_BYTES:
             raise UsageError(f"it is over the limit of {limits.PLAN_FILE_BYTES:,} bytes. Is it a data file?")
-        top, message, notes = _declared(content, protobuf_type)
+        top, message, notes = _declared(content, protobuf_type, path)
         found = columns_of(top)
         if not found.columns:
             raise UsageError("it declares no record with fields.")
@@ -40,31 +42,34 @@ def read_schema(path: str, protobuf_type: str | None) -> SchemaFile:
     return SchemaFile(found, message)
 
 
-def _declared(content: bytes, protobuf_type: str | None) -> tuple[Declared, dict[str, str], list[str]]:
+def _declared(content: bytes, protobuf_type: str | None, path: str) -> tuple[Declared, dict[str, str], list[str]]:
     try:
         parsed = json.loads(content)
     except (ValueError, RecursionError) as error:
         # A descriptor set starts with a line end, and the length that follows may be the code of a bracket.
         if content.lstrip()[:1] in (b"{", b"[") and content.isascii() and b"\x12" not in content:
             raise UsageError(f"it is not valid JSON: {error}.") from error
-        message, notes = (find_message(content, protobuf_type), []) if protobuf_type else _outermost(content)
+        message, notes = (DescriptorSet(content).find(protobuf_type), []) if protobuf_type else _outermost(content)
         return of_message(message), {"format": "protobuf", "type": message.full_name}, notes
     if protobuf_type:
         raise UsageError("--type names a Protobuf message, but this is not a descriptor set. Leave it out.")
     if isinstance(parsed, dict) and ("schema" in parsed or "type" not in parsed):
         table = parsed.get("schema", parsed)
         return of_bigquery(table.get("fields") if isinstance(table, dict) else table), {}, []
-    if isinstance(parsed, list):
+    if isinstance(parsed, list) and not (parsed and all(map(_is_avro_branch, parsed))):
         return of_bigquery(parsed), {}, []
-    top = of_avro(AvroSchema(content).top)
+    top = of_avro(AvroSchema(content, partial(schemas_beside, Path(), path)).top)
     return top, {"format": "avro", **({"split": "true"} if top.repeated else {})}, []
+
+
+def _is_avro_branch(item: object) -> bool:
+    """Whether a list is a union of Avro's records, and not the fields of a table."""
+    return isinstance(item, str) or (isinstance(item, dict) and item.get("type") == "record" and "mode" not in item)
 
 
 def _outermost(content: bytes) -> tuple[Descriptor, list[str]]:
     """Of the messages that no other holds, the one with the most fields. The last file is the one given to protoc."""
-    messages = read_messages(content)
-    if not messages:
-        raise UsageError("it defines no message.")
+    messages = DescriptorSet(content).own
     held = {field.message_type for each in messages for field in _all_fields(each) if field.message_type != each}
     outer = [each for each in messages if each not in held and not each.containing_type] or messages
     chosen = max(outer, key=lambda each: (each.file == messages[-1].file, len(each.fields)))

@@ -1,1 +1,1 @@
-"""`audit`: comparing a day's archive with what readers see, and with the records of its runs."""
+"""`audit`: comparing a day's archive with what readers see, and with the manifest of its published run."""

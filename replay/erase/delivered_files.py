@@ -11,7 +11,8 @@ from headrace.archive.loads import LoadRecord
 from headrace.decode.erasing import Eraser
 from headrace.decode.subjects import NEVER
 from headrace.errors import UsageError
-from headrace.job import Job
+from headrace.files.workbook import Workbook, is_workbook
+from headrace.plan.job import Job
 
 _BLOCK_BYTES = 4_000_000
 #: Blocks overlap by this much, so that a value is not missed for lying across two.
@@ -30,7 +31,7 @@ def holds_erased(job: Job, eraser: Eraser, record: LoadRecord) -> bool:
                 rows = pa.table([*batch.columns, ids, times], schema=messages.SCHEMA)
                 if any(len(eraser.clean(part)[1]) for part in job.decoder.batches(rows)):
                     return True
-            return False
+            return is_workbook(stream) and _is_in_any_sheet(eraser, Workbook(stream, record.file))
         stream.seek(0)
         while len(block := stream.read(_BLOCK_BYTES)):
             if eraser.subjects.mentioned_in([block])[0] != NEVER:
@@ -38,3 +39,9 @@ def holds_erased(job: Job, eraser: Eraser, record: LoadRecord) -> bool:
             if len(block) == _BLOCK_BYTES:
                 stream.seek(stream.tell() - _OVERLAP_BYTES)
     return False
+
+
+def _is_in_any_sheet(eraser: Eraser, book: Workbook) -> bool:
+    """A load reads one sheet, but the whole workbook is kept."""
+    blocks = (block for sheet in book.with_data() for block in book.as_csv(sheet))
+    return any(eraser.subjects.mentioned_in([block])[0] != NEVER for block in blocks)

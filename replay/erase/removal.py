@@ -13,7 +13,7 @@ import pyarrow as pa
 from headrace.archive import objects
 from headrace.archive.objects import Archived, Damaged
 from headrace.decode.erasing import ERASED_SCHEMA, Eraser
-from headrace.job import Job
+from headrace.plan.job import Job
 from headrace.progress import unwatched
 from headrace.replay.erase import rows
 
@@ -31,6 +31,8 @@ class Found:
     damage: list[str] = field(default_factory=list)
     #: Whether an object was merged or refiled after it had been listed.
     moved: bool = False
+    #: The objects that were read whole, and hold none.
+    clean: list[Archived] = field(default_factory=list)
 
 
 def find(job: Job, eraser: Eraser, items: Iterable[Archived], on_share: Callable[[float], object] = unwatched) -> Found:
@@ -39,12 +41,15 @@ def find(job: Job, eraser: Eraser, items: Iterable[Archived], on_share: Callable
         on_share(place / len(groups))
         with suppress(Damaged, FileNotFoundError):
             if len(group) > 1 and not any(len(erased) for _, erased in _cleaned(job, eraser, group)):
+                found.clean += group
                 continue
         for item in group:
             try:
                 if records := [erased for _, erased in _cleaned(job, eraser, [item]) if len(erased)]:
                     found.objects.append(item)
                     found.records += records
+                else:
+                    found.clean.append(item)
             except Damaged as damage:
                 found.damage.append(str(damage))
             except FileNotFoundError:

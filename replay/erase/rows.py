@@ -2,29 +2,27 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from datetime import date
 
 import pyarrow as pa
 
-from headrace import ownership, queries
 from headrace.archive import erasures
 from headrace.archive.catalog import Catalog
 from headrace.archive.scratch import scratch_folder
 from headrace.decode.erasing import Eraser, subject_column
-from headrace.errors import Conflict, QueryError
-from headrace.identity import short_hash
-from headrace.job import Job
+from headrace.errors import Conflict
 from headrace.messages import TIMESTAMP
-from headrace.replay import runs
-from headrace.replay.rebuild import losses
-from headrace.replay.rebuild.candidate import as_stored, commit
-from headrace.replay.rebuild.work_tables import absent_from
-from headrace.replay.runs import Run
+from headrace.plan.job import Job
+from headrace.replay.planning.stamps import Span
+from headrace.replay.rebuild.amending import amend
+from headrace.replay.rebuild.work_tables import absent_from, recorded_messages
+from headrace.replay.runs import history
 from headrace.replay.stage.steps import as_parquet
 from headrace.schema import quoted
-from headrace.tables import SCRATCH, Tables
+from headrace.tables import ownership, scrubbing
+from headrace.tables.definitions import SCRATCH, Tables, among
 from headrace.timed_names import timed_name
 
 log = logging.getLogger(__name__)
@@ -50,7 +48,8 @@ def remove(job: Job, eraser: Eraser, records: pa.Table, on_share: Callable[[floa
     with _listed_in_warehouse(job, eraser, records) as gone:
         removed = _count(tables, gone)
         if removed.days or len(records):
-            warehouse.query(tables.unquoting_findings("TRUE"))
+            warehouse.query(scrubbing.unquoting_findings(tables, "TRUE"))
+            warehouse.query(scrubbing.forgetting_field_names(tables, f"NOT is_current OR {among(removed.days)}"))
         for table in [tables.live, *_held_tables(tables)]:
             stays = absent_from(gone, prefix="" if table.endswith("_rejected") else "_")
             warehouse.query(f"DELETE FROM {warehouse.ref(table)} AS _headrace_record WHERE NOT {stays}")
@@ -58,7 +57,7 @@ def remove(job: Job, eraser: Eraser, records: pa.Table, on_share: Callable[[floa
         former_reports = former_reports_of(job) if days else []
         for place, day in enumerate(days):
             on_share(place / len(days))
-            while not _amend(job, day, gone, former_reports):
+            while not amend(job, day, "erasure", gone, former_reports):
                 if not job.suffix and job.superseded():
                     raise Conflict("`replay --all` has switched to new tables meanwhile. Run this again.")
     return removed
@@ -79,9 +78,13 @@ def _held_tables(tables: Tables) -> list[str]:
     return [] if tables.suffix else tables.held_tables()
 
 
+def tables_of_rows(tables: Tables) -> list[str]:
+    return [tables.daily, tables.beaten, tables.live, *_held_tables(tables)]
+
+
 @contextmanager
-def _listed_in_warehouse(job: Job, eraser: Eraser, records: pa.Table) -> Iterator[str]:
-    """A table of the `message_id` and `publish_time` of all that must go. The warehouse is told only hashes."""
+def staging(job: Job) -> Iterator[tuple[str, Callable[[str, pa.Table], str]]]:
+    """A prefix for the names of work tables, and a function that makes one for the length of the block."""
     tables, warehouse = job.tables, job.tables.warehouse
     prefix = f"{tables.spec.name}{SCRATCH}{timed_name()}"
     with scratch_folder(job.archive.store) as scratch, ExitStack() as stack:
@@ -92,12 +95,20 @@ def _listed_in_warehouse(job: Job, eraser: Eraser, records: pa.Table) -> Iterato
             warehouse.stage(f"{prefix}_{role}", table.schema, [scratch.uri(f"{role}.parquet")])
             return warehouse.ref(f"{prefix}_{role}")
 
+        yield prefix, staged
+
+
+@contextmanager
+def _listed_in_warehouse(job: Job, eraser: Eraser, records: pa.Table) -> Iterator[str]:
+    """A table of the `message_id` and `publish_time` of all that must go. The warehouse is told only hashes."""
+    tables, warehouse = job.tables, job.tables.warehouse
+    with staging(job) as (prefix, staged), ExitStack() as stack:
         parts = [f"SELECT message_id, publish_time FROM {staged('found', records)}"]
         for number, ((recorded, salt), erased) in enumerate(eraser.subjects.hashes.items()):
             hashes = staged(
                 f"hashes{number}", pa.table([[*erased], pa.array(erased.values(), TIMESTAMP)], ["digest", "until"])
             )
-            for table in (tables.daily, tables.live, *_held_tables(tables)):
+            for table in tables_of_rows(tables):
                 stored = warehouse.schema(table) or pa.schema([])
                 if (column := subject_column(job.spec, recorded)) in stored.names and "_key" in stored.names:
                     value = f"CAST(CAST(_headrace_row.{quoted(str(column))} AS STRING) AS BYTES)"
@@ -130,7 +141,7 @@ def _count(tables: Tables, gone: str) -> Removed:
     )
     found = tables.warehouse.query(
         f"""SELECT event_date, COUNT(DISTINCT _key) AS n FROM ({rows} UNION ALL
-              SELECT event_date, NULL FROM {losses.recorded_messages(tables)} AS _headrace_record
+              SELECT event_date, NULL FROM {recorded_messages(tables)} AS _headrace_record
               WHERE NOT {absent_from(gone)}
             ) AS _gone GROUP BY event_date"""
     )
@@ -138,41 +149,14 @@ def _count(tables: Tables, gone: str) -> Removed:
 
 
 def _days_to_amend(job: Job, days: set[date]) -> list[date]:
-    """The published days among these, and those whose reports may have read one of them."""
-    published = {day: run for day, run in runs.published(job.tables).items() if run.plan}
+    """The published days among these, and those whose reports may have read one of them, in the order to amend them."""
+    published = {day: run for day, run in history.published(job.tables).items() if run.plan}
     # An erasure that was killed may have amended a day, and not yet the days that look back on it.
     if since := erasures.unfinished_since(job.archive.store):
         days = days | {
             day for day, run in published.items() if run.action == "erasure" and (run.finished_at or since) >= since
         }
-    if days and queries.without_lookback(job.spec):
-        return sorted(published)
-    reach = sum(job.spec.lookbacks.values())  # A report may read the earlier days of another.
-    reached = {day.toordinal() + later for day in days for later in range(reach + 1)}
-    return sorted(day for day in published if day.toordinal() in reached)
-
-
-def _amend(job: Job, day: date, gone: str, former_reports: list[str]) -> bool:
-    """Publish the day as it is stored, less these records and with its reports rebuilt. False after a conflict."""
-    tables, published = job.tables, runs.published(job.tables)
-    previous, emptied = published[day], list(former_reports)
-    with suppress(Conflict), as_stored(tables, day, previous.counts) as candidate:
-        run: Run = previous.amended("erasure")
-        if candidate.leave_out(gone):
-            run = replace(run, counts=candidate.counts, rows_version=short_hash([run.rows_version, run.run_id]))
-        if run.plan != job.fingerprint:  # The day now has parts of two plans, and so is pending under either.
-            run.plan = short_hash([run.plan, job.fingerprint])
-        run.looked_back = runs.looked_back(day, max(job.spec.lookbacks.values(), default=0), published)
-        for name in job.spec.reports:
-            try:
-                candidate.add_report(name)
-            except QueryError:
-                log.warning(
-                    "The report %s fails on %s, so its rows of that day are dropped. The day is pending.", name, day
-                )
-                emptied.append(tables.report(name))
-                run.looked_back = ""
-        drops = [f"DELETE FROM {tables.warehouse.ref(name)} WHERE event_date = @event_date" for name in emptied]
-        commit(tables, run, previous, [*candidate.replacing_statements(run.sealed), *drops])
-        return True
-    return False
+    span = Span.of(job.spec)
+    reached = sorted(day for day in published if any(span.covers(day, other) for other in days))
+    # A report may read another report's later days, which are right only after the pass before.
+    return reached * (span.depth if span.ahead else 1)

@@ -1,35 +1,24 @@
 """The values that `erase` is given. Its errors name a value by its place, so that none reaches a log."""
 
-import csv
-import io
-import re
-import unicodedata
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 
 import pyarrow as pa
 
-from headrace import files, limits
+from headrace import limits
 from headrace.decode.values import read_texts
 from headrace.errors import UsageError
+from headrace.files.subject_lists import read_subjects
 from headrace.spec import Column, Spec
 
-_FILE_BYTES = 100_000_000
-_DELIMITERS = ",;\t|"
-#: The header is one of this many lines at the top.
-_HEADER_LINES = 10
-#: A spreadsheet saves a long id like this, without its last digits. What is left may be another person's id.
-_SHORTENED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 
-
-def read(spec: Spec, given: Iterable[str | int], path: str | None) -> list[str]:
-    """Each distinct value, spelled as the subject's column has it."""
+def read(spec: Spec, given: Iterable[str | int], path: str | None) -> dict[str, str]:
+    """Each distinct value, spelled as the subject's column has it, with the place where it was first given."""
     if spec.subject is None:
         raise UsageError(
             "The spec has no `subject`. Name the column that identifies a person, as in `subject: user_id`."
         )
     places = {f"Value {number}": value for number, value in enumerate(given, 1)}
-    places |= dict(_from_file(spec, spec.subject, path)) if path else {}
+    places |= dict(read_subjects(spec, spec.subject, path)) if path else {}
     if not places:
         raise UsageError(
             f"{path} has no values." if path else "Give the values to erase, or a file of them with --from."
@@ -44,7 +33,10 @@ def read(spec: Spec, given: Iterable[str | int], path: str | None) -> list[str]:
     for rows, problem in (each for each in problems if len(each[0])):
         place = list(places)[rows[0]]
         raise UsageError(f"{place} cannot be an {kind}, as {spec.subject} is: {problem}. Nothing was erased.")
-    return typed.unique().cast(pa.string()).to_pylist()
+    distinct: dict[str, str] = {}
+    for text, place in zip(typed.cast(pa.string()).to_pylist(), places, strict=True):
+        distinct.setdefault(text, place)
+    return distinct
 
 
 def _problem(spec: Spec, value: object) -> str | None:
@@ -55,91 +47,3 @@ def _problem(spec: Spec, value: object) -> str | None:
     if text.encode(errors="replace").decode() != text:
         return "is not valid UTF-8"
     return f"is over {limits.SUBJECT_BYTES:,} bytes long" if len(text.encode()) > limits.SUBJECT_BYTES else None
-
-
-def _from_file(spec: Spec, subject: str, path: str) -> Iterator[tuple[str, str]]:
-    """A file has a value on each line, or is a table with a column that is named like the subject."""
-    names = {name.casefold() for name in (subject, *spec.columns[subject].sources, *spec.columns[subject].attribute)}
-    with files.open_file(path) as stream:
-        content = stream.read(_FILE_BYTES + 1)
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text or len(content) > _FILE_BYTES or text.lstrip().startswith(("{", "[")):
-        raise UsageError(
-            f"{path} is not a list of values. Save it as UTF-8 text of up to 100 MB, with one on each line."
-        )
-    # Files that were joined have a byte-order mark where each began.
-    lines = [line.removeprefix("\ufeff") for line in io.StringIO(text, newline="")]
-    mark, first, header = _header(lines, names)
-    column, *others = [place for place, cell in enumerate(header) if cell.casefold() in names] or [0]
-    if others:
-        raise UsageError(f"The header of {path} names {subject} twice. Keep one such column. Nothing was erased.")
-    for line, cells in _rows(lines, first, mark, path):
-        value = "".join(cells[column:][:1])
-        if any(cells[len(header) or 1 :]) or (len(header) < 2 and not _is_one_value(lines[line - 1])):
-            raise UsageError(
-                f"Line {line} of {path} has {'more values than its header' if header else 'several values'}. Give the "
-                f"file a header that names {subject} and each other column, or put one value on each line. A value "
-                "that has a comma or a semicolon needs double quotes. Nothing was erased."
-            )
-        if "\n" in value or "\r" in value:
-            raise _unclosed(line, path)
-        if _SHORTENED.fullmatch(value):
-            raise UsageError(
-                f"The value on line {line} of {path} has an exponent, so a spreadsheet may have cut its last digits. "
-                "Export that column as text. Nothing was erased."
-            )
-        if value and _is_wrapped(value):
-            raise UsageError(
-                f"The value on line {line} of {path} has single quotes or an invisible character around it, and would "
-                "match no one. Remove those, or if they belong to it, give it as an argument. Nothing was erased."
-            )
-        if any(cells):
-            yield f"The value on line {line} of {path}", value
-
-
-def _header(lines: list[str], names: set[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, line number and cells of the first line that names the subject. A plain list has no cells."""
-    for number, line in enumerate(lines[:_HEADER_LINES], 1):
-        for mark in _DELIMITERS:
-            with suppress(csv.Error):
-                cells = [cell.strip() for cell in next(csv.reader([line], delimiter=mark, skipinitialspace=True))]
-                if any(cell.casefold() in names for cell in cells):
-                    return mark, number, cells
-    return ",", 0, []
-
-
-def _rows(lines: list[str], skipped: int, mark: str, path: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row with the number of its first line. A quote that is left open would hide the rows below it."""
-    reader = csv.reader(map(_trimmed, lines[skipped:]), delimiter=mark, skipinitialspace=True, strict=True)
-    line = skipped + 1
-    try:
-        for row in reader:
-            yield line, [cell.strip() for cell in row]
-            line = skipped + reader.line_num + 1
-    except csv.Error:
-        raise _unclosed(line, path) from None
-
-
-def _trimmed(line: str) -> str:
-    """A strict reader would refuse the spaces after a line's last quote."""
-    return line.rstrip(" \r\n") + "\n"
-
-
-def _is_wrapped(value: str) -> bool:
-    return value[0] == value[-1] == "'" or any(
-        unicodedata.category(end) in ("Cc", "Cf") for end in value[0] + value[-1]
-    )
-
-
-def _is_one_value(line: str) -> bool:
-    return line.lstrip().startswith('"') or not any(mark in line.strip() for mark in ";\t")
-
-
-def _unclosed(line: int, path: str) -> UsageError:
-    return UsageError(
-        f"Line {line} of {path} has a double quote that does not close with its value, or a value that is far too "
-        "long. Mend that line. Nothing was erased."
-    )

@@ -7,32 +7,38 @@
 """
 
 import json
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
+from itertools import chain
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from headrace import messages
-from headrace.archive import filings, layout
+from headrace.archive import layout
 from headrace.archive.loads import LoadRecord
 from headrace.archive.objects import Archived
-from headrace.decode import Decoder, reason_group
-from headrace.decode.results import Placed
+from headrace.decode import reason_group
+from headrace.decode.decoder import Decoder
 from headrace.errors import Conflict, UsageError
-from headrace.identity import short_hash
-from headrace.job import Job
+from headrace.plan.identity import short_hash
+from headrace.plan.job import Job
 from headrace.replay.erase.delivered_files import holds_erased
+from headrace.replay.holds import moves
 from headrace.replay.load import readings
 from headrace.replay.load.delivery import Delivery
-from headrace.replay.runs import Run
+from headrace.replay.load.filing import REASONS_READ, Batch, Filed, Filing, file_batch
+from headrace.replay.runs import history
+from headrace.replay.runs.record import Run
+from headrace.replay.stage import ahead
+from headrace.replay.stage.ahead import Ahead
+from headrace.replay.stage.workers import Workers
 from headrace.spec import zones
 
-REASONS_READ = 100
+#: A file whose rows are spread over many days is filed this much at a time, so that its objects are not tiny.
+SPREAD_BYTES = 48_000_000
 
 
 @dataclass
@@ -58,15 +64,22 @@ class Load:
         return self.reading.load_id
 
 
+@dataclass(frozen=True)
+class Means:
+    """What the files of one command are archived with."""
+
+    job: Job
+    run_name: str
+    workers: Workers
+    #: Where to note the rows that are staged on the way. With None, none are.
+    ahead: Ahead | None
+
+
 def archive_rows(
-    job: Job,
-    delivery: Delivery,
-    run_name: str,
-    replacing: bool,
-    sealed: Mapping[date, Run],
-    on_share: Callable[[float], object],
+    means: Means, delivery: Delivery, replacing: bool, sealed: Mapping[date, Run], on_share: Callable[[float], object]
 ) -> Load:
     """Steps 1 to 3. A known load is only read, for its days, unless it is about to replace or correct another."""
+    job = means.job
     archive = job.archive
     reading = readings.identify(archive, job.spec, delivery)
     counting = [sources.loads for sources in archive.days().values()] if reading.others else []
@@ -77,49 +90,106 @@ def archive_rows(
     # A load that was set aside has no objects after `replay --all`, so they are written again. With --date, only that
     # day's are: on its other days it stays as it was.
     only_day = delivery.day if reading.known and not load.corrects else None
-    writing = replacing or load.corrects or not reading.known
-    way_of_reading = short_hash([delivery.options_hash, archive.rule])[:8]
-    writes: list[Future[list[Archived]]] = []
-    record, erasures_before = None, job.eraser().subjects.count
+    writing = bool(replacing or load.corrects or not reading.known)
+    erasures_before = job.eraser().subjects.count
     for other in archive.loads.records(reading.others) if sealed and not reading.known else ():
         _refuse_if_sealed(delivery, [day for day, run in sealed.items() if other.summary in run.loads])
     _refuse_if_sealed(delivery, sealed.keys() & {delivery.day} if replacing else ())
-    try:
-        with ThreadPoolExecutor(1) as writer:  # One batch is written while the next is read.
-            for batch in delivery.batches(job.spec, on_share):
-                record = record or _begin(job, delivery, reading, run_name)
-                times = pa.repeat(pa.scalar(record.loaded_at, messages.TIMESTAMP), len(batch))
-                batch = pa.table([*batch.columns, times], schema=messages.SCHEMA)
-                first_row, load.rows = load.rows, load.rows + len(batch)
-                load.digest.add(batch)
-                batch = _without_erased(job, load, batch, record.day)
-                placed = job.decoder.place(batch, record.day)
-                if load.corrects or (replacing and not delivery.day):
-                    _refuse_if_sealed(delivery, sealed.keys() & placed.days.filter(placed.dated).unique().to_pylist())
-                if writes:
-                    writes[-1].result()
-                if writing:
-                    filed = filings.of_records(placed.parents, placed.days, placed.dated)
-                    if only_day:
-                        filed = filed.where(pc.equal(filed.days, only_day).to_numpy(zero_copy_only=False))
-                    if replaced_on:
-                        filed = filed.where(~np.asarray(pc.is_in(filed.days, pa.array(replaced_on))))
-                    part = f"{way_of_reading}_{first_row:012}"
-                    writes.append(writer.submit(archive.write, batch, *filed, origin=load.load_id, part=part))
-                load.undated_day = record.day
-                _count(load, job.decoder, batch, placed)
-    except UsageError:
-        for write in [] if reading.known else writes:
-            archive.remove(write.result())
-        raise
-    if writes:
-        writes[-1].result()
-    if record and not reading.known and not load.erased:
+    if writing and reading.known and moves.any_among(job, _counting_objects(job, load)):
+        raise UsageError(f"{delivery.path} was loaded before, and {moves.finding(job.target).finding}")
+    batches = delivery.batches(job.spec, on_share)
+    if (first := next(batches, None)) is None:
+        return load
+    record, is_first_attempt = _begin(job, delivery, reading, means.run_name)
+    refused = frozenset(sealed if load.corrects or (replacing and not delivery.day) else ())
+    filing = Filing(load.load_id, record.day, writing, only_day, replaced_on, refused)
+    load.undated_day = record.day
+    # An object that an earlier attempt left is not written again, so it may differ from the batch at hand.
+    means = means if is_first_attempt else replace(means, ahead=None)
+    # Each batch makes an object for each of its days. The choice rests on the file alone, as the objects' names must.
+    is_spread = len(job.decoder.place(_as_messages(first, record), record.day).days.unique()) >= ahead.ONE_IN
+    means = replace(means, ahead=None) if is_spread else means
+    parts = _parts(job, load, record, chain([first], batches), SPREAD_BYTES if is_spread else 0)
+    written = _file_batches(means, delivery, load, filing, parts)
+    if reading.known:
+        _make_up_for_lost(job, load, written)
+    if not reading.known and not load.erased:
         archive.loads.keep_file(record, delivery.copy)
         # An erasure that began during the load may have looked for the file too early.
         if (eraser := job.eraser()).subjects.count != erasures_before and holds_erased(job, eraser, record):
             archive.loads.drop_file(record.archived_as)
     return load
+
+
+def _as_messages(batch: pa.Table, record: LoadRecord) -> pa.Table:
+    times = pa.repeat(pa.scalar(record.loaded_at, messages.TIMESTAMP), len(batch))
+    return pa.table([*batch.columns, times], schema=messages.SCHEMA)
+
+
+def _parts(
+    job: Job, load: Load, record: LoadRecord, batches: Iterator[pa.Table], least_bytes: int
+) -> Iterator[tuple[int, pa.Table]]:
+    """The messages to archive, joined to this size, each part with the number of the file's rows that precede it."""
+    held, size, first_row = [], 0, 0
+    for batch in (_as_messages(each, record) for each in batches):
+        load.rows, size = load.rows + len(batch), size + batch.nbytes
+        load.digest.add(batch)
+        held.append(_without_erased(job, load, batch, record.day))
+        if size >= least_bytes:
+            part, held = pa.concat_tables(held).combine_chunks(), []
+            yield first_row, part
+            size, first_row = 0, load.rows
+    if held:
+        yield first_row, pa.concat_tables(held).combine_chunks()
+
+
+def _file_batches(
+    means: Means, delivery: Delivery, load: Load, filing: Filing, parts: Iterator[tuple[int, pa.Table]]
+) -> list[Archived]:
+    """Step 2. If the file turns out to be unfit, what a new load has written of it is dropped."""
+    job, way_of_reading = means.job, short_hash([delivery.options_hash, means.job.archive.rule])[:8]
+    under_way: deque[Future[Filed]] = deque()
+    written: list[Archived] = []
+
+    def finish_oldest() -> None:
+        filed = under_way.popleft().result()
+        written.extend(filed.written)
+        _refuse_if_sealed(delivery, filed.days & filing.refused_days)
+        _count(load, job.decoder, filed)
+        if means.ahead:
+            means.ahead.staged |= filed.staged
+
+    try:
+        for first_row, part in parts:
+            batch = Batch(filing, part, f"{way_of_reading}_{first_row:012}", staging=means.ahead is not None)
+            under_way.append(means.workers.share(file_batch, batch))
+            while under_way and under_way[0].done():
+                finish_oldest()
+        while under_way:
+            finish_oldest()
+    except UsageError:
+        written += [item for each in under_way for item in each.result().written]
+        if not load.reading.known:
+            job.archive.drop(written)
+        raise
+    return written
+
+
+def _counting_objects(job: Job, load: Load) -> list[Archived]:
+    """A load's objects can be on other days than the spec would choose only if its way of reading times has changed."""
+    days = job.archive.days().values() if len(job.rules) > 1 else ()
+    return [item for sources in days for item in sources.objects if item.origin == load.load_id]
+
+
+def _make_up_for_lost(job: Job, load: Load, written: list[Archived]) -> None:
+    """A load that is written again takes the place of its objects that were lost, whatever their names were."""
+    archive, published = job.archive, history.published(job.tables) if written else {}
+    lost = []
+    for day, sources in archive.sources_of({item.day for item in written}).items():
+        name = published[day].manifest if day in published else None
+        manifest = archive.ledger.manifest(name) if name else None
+        lost += archive.lost(day, manifest or set(), replace(sources, set_aside=frozenset()))
+    archive.ledger.leave_receipts((item for item in lost if item.origin == load.load_id), written)
 
 
 def _refuse_if_sealed(delivery: Delivery, days: Collection[date | None]) -> None:
@@ -139,7 +209,8 @@ def _without_erased(job: Job, load: Load, batch: pa.Table, day: date) -> pa.Tabl
     return kept
 
 
-def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: str) -> LoadRecord:
+def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: str) -> tuple[LoadRecord, bool]:
+    """Step 1. Returns the record, and whether this attempt has made it."""
     now = datetime.now(UTC)
     wanted = LoadRecord(
         file=delivery.path,
@@ -156,15 +227,16 @@ def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: st
         raise Conflict(
             f"Another command is loading {delivery.path} with other options. Run this one when it has ended."
         )
-    return record
+    if job.spec.retention.archive and record.loaded_at < now and not reading.known:
+        job.archive.loads.note_attempt(reading.load_id)
+    return record, record == wanted
 
 
-def _count(load: Load, decoder: Decoder, batch: pa.Table, placed: Placed) -> None:
-    load.days |= set(placed.days.filter(placed.dated).unique().to_pylist())
-    if load.undated < REASONS_READ and not placed.dated.all():
-        examples = batch.take(np.unique(placed.parents[~placed.dated][: REASONS_READ - load.undated]))
+def _count(load: Load, decoder: Decoder, filed: Filed) -> None:
+    load.days |= filed.days
+    if load.undated < REASONS_READ:
         firsts = {reason_group(reason): reason for reason in load.undated_reasons}
-        for decoded in map(decoder.decode, decoder.batches(examples)):
+        for decoded in map(decoder.decode, decoder.batches(filed.undated_examples[: REASONS_READ - load.undated])):
             for reason in decoded.reasons.filter(~decoded.dated).to_pylist():
                 load.undated_reasons[firsts.setdefault(reason_group(reason), reason)] += 1
-    load.undated += int((~placed.dated).sum())
+    load.undated += filed.undated

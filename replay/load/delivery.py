@@ -14,9 +14,11 @@ import pyarrow.compute as pc
 
 from headrace import files
 from headrace.errors import HeadraceError
+from headrace.files import repeats
+from headrace.files.inspection.first_batch import refuse_ambiguous
 from headrace.files.partitions import Partition
-from headrace.identity import short_hash
-from headrace.inspection.first_batch import refuse_ambiguous
+from headrace.files.workbook import Workbook, is_workbook
+from headrace.plan.identity import short_hash
 from headrace.progress import unwatched
 from headrace.spec import Spec
 
@@ -54,7 +56,10 @@ class Delivery:
         """The columns `data`, `attributes` and `message_id`. An id is a hash of the file and a row number."""
         rows = 0
         with self.copy.open("rb") as stream:
-            for batch in files.read(stream, self.path, self.options, self.partition):
+            batches = files.read(stream, self.path, self.options, self.partition)
+            # A rebuild numbers repeated rows itself, but of a row that is split it sees only the records. Such
+            # rows are marked under any key, since the spec may lose it later.
+            for batch in repeats.marked(spec, batches, whatever_the_key=True) if spec.message.split else batches:
                 if not rows:
                     refuse_ambiguous(spec, batch, self.path)
                 numbers = pa.array(np.arange(rows + 1, rows + len(batch) + 1)).cast(pa.string())
@@ -79,5 +84,7 @@ def receive(spec: Spec, file: files.DataFile, options: files.ReadOptions, day: d
             ) from error
         # The same snapshot may stand for two days, and one JSON file may hold two lists.
         variant = [None if spec.time else day, options.records]
+        if is_workbook(copy):  # Each sheet is a delivery of its own, whether it was named or not.
+            variant.append(Workbook(copy, str(path)).chosen(options.sheet))
         content_id = digest.hexdigest()[:32] + (f"_{short_hash(variant)[:8]}" if any(variant) else "")
-        yield Delivery(path, Path(copy.name), digest.hexdigest(), content_id, file.partition, options, day)
+        yield Delivery(str(path), Path(copy.name), digest.hexdigest(), content_id, file.partition, options, day)

@@ -1,24 +1,36 @@
 """`load`: files into the archive, and then a rebuild of the days that they touch."""
 
 import logging
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
 from headrace import files
+from headrace.archive import erasures
 from headrace.archive.catalog import Catalog
-from headrace.decode.decoder import inputs_of
+from headrace.archive.scratch import scratch_folder
+from headrace.decode.sameness import inputs_of
 from headrace.display import counted
 from headrace.errors import UsageError
 from headrace.progress import WorkProgress
-from headrace.replay import refiling, runs
-from headrace.replay.load.archiving import Load, archive_rows
+from headrace.replay.load import cut_short
+from headrace.replay.load.archiving import Load, Means, archive_rows
 from headrace.replay.load.delivery import Delivery, receive
+from headrace.replay.load.stored_messages import load_messages
+from headrace.replay.rebuild import refiling
 from headrace.replay.rebuild.days import Rebuild, superseded
-from headrace.replay.runs import Run
+from headrace.replay.runs import history
+from headrace.replay.runs.record import Run
+from headrace.replay.stage.ahead import Ahead
+from headrace.replay.stage.workers import Workers
 from headrace.spec import Spec
+
+#: A file is about this many times as large as its objects in the archive.
+COMPRESSION = 3
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +40,8 @@ def refuse_unloadable(spec: Spec) -> None:
         if spec.columns[name].attribute or spec.columns[name].meta:
             raise UsageError(
                 f"The spec's key or time needs the column {name}, which comes from a Pub/Sub message, and a loaded "
-                "row has none. Send the file with `headrace publish`, and its --attribute if need be."
+                "row has none. Send the file with `headrace publish`, and its --attribute if need be. "
+                "If it holds stored messages, add --messages."
             )
 
 
@@ -43,29 +56,51 @@ class Loader:
 
     @cached_property
     def _sealed(self) -> dict[date, Run]:
-        return {day: run for day, run in runs.published(self.rebuild.job.tables).items() if run.sealed}
+        return {day: run for day, run in history.published(self.rebuild.job.tables).items() if run.sealed}
+
+    @cached_property
+    def _kept_files(self) -> dict[int, set[str]]:
+        return cut_short.kept_files(self.rebuild.job.archive)
 
     def load(self, found: list[files.DataFile]) -> Iterator[Run]:
-        done = []
-        for place, file in enumerate(found):
-            try:
-                with receive(self.rebuild.job.spec, file, self.options, self.day) as delivery:
-                    done.append(self.archive(delivery, place, len(found)))
-            except UsageError as error:
-                self.problems.append(f"{error}\nNothing was loaded from {file.path}.")
-        if self.problems and (self.replacing or not done):
-            self.problems += ["No other file was loaded either, since --replace needs them all."] if done else []
-            return iter(())
-        return self.publish(done)
+        if self.options.messages:
+            yield from load_messages(self.rebuild, found, self.options, self.problems)
+            return
+        done, size = [], 0
+        with self.at_work() as means:
+            with means.workers:
+                for place, file in enumerate(found):
+                    # The size is taken before the file is copied, so that the other processes start meanwhile.
+                    size += os.path.getsize(file.path) if os.path.isfile(file.path) else 0
+                    means.workers.start_for(size // COMPRESSION)
+                    try:
+                        with receive(self.rebuild.job.spec, file, self.options, self.day) as delivery:
+                            done.append(self.archive(means, delivery, place, len(found)))
+                    except UsageError as error:
+                        self.problems.append(f"{error}\nNothing was loaded from {file.path}.")
+            if self.problems and (self.replacing or not done):
+                self.problems += ["No other file was loaded either, since --replace needs them all."] if done else []
+                return
+            yield from self.publish(means, done)
 
-    def archive(self, delivery: Delivery, place: int = 0, count: int = 1) -> Load:
+    @contextmanager
+    def at_work(self) -> Iterator[Means]:
+        """What is staged with these means lasts as long as the block. Their workers need a block of their own."""
+        job, store = self.rebuild.job, self.rebuild.job.archive.store
+        known = erasures.recorded(store)
+        with scratch_folder(store) as scratch:
+            ahead = Ahead(scratch, known) if self.rebuild.runner.is_plain else None
+            yield Means(job, self.rebuild.name, Workers(job, scratch.folder), ahead)
+
+    def archive(self, means: Means, delivery: Delivery, place: int = 0, count: int = 1) -> Load:
         """The delivery is the one at this place among `count` files."""
 
         def report(share: float) -> None:
             self.rebuild.on_progress(WorkProgress("Archiving", (place + share) / count))
 
+        means.workers.start_for(delivery.copy.stat().st_size // COMPRESSION)
         report(0)
-        load = archive_rows(self.rebuild.job, delivery, self.rebuild.name, self.replacing, self._sealed, report)
+        load = archive_rows(means, delivery, self.replacing, self._sealed, report)
         if not load.rows and not self.day:
             raise UsageError(
                 f"{load.path} has no rows. Check that it was delivered whole. If it is a table with one row and no "
@@ -73,6 +108,9 @@ class Loader:
             )
         how = ", loaded before" if load.reading.known else " archived"
         how = " archived, in place of the way it was read before" if load.corrects else how
+        if cut := self._cut_loads(delivery, load):
+            load.corrects |= cut
+            how += ", in place of a copy that was cut short"
         log.info("%s: %s%s.", load.path, counted(load.rows, "row"), how)
         if load.erased:
             erased = counted(load.erased.total(), "row")
@@ -89,15 +127,27 @@ class Loader:
                 self.problems.append(f"{message} Mend the spec's time column, then run: headrace replay --pending")
         return load
 
-    def publish(self, done: list[Load]) -> Iterator[Run]:
+    def _cut_loads(self, delivery: Delivery, load: Load) -> frozenset[str]:
+        """The cut copies of the file that count until now. Those on a sealed day can no longer be set aside."""
+        archive = self.rebuild.job.archive
+        if not (cut := cut_short.loads_of(archive, delivery, self._kept_files)):
+            return cut
+        days = load.days | {item.day for item in archive.objects_of(cut)}
+        counting = frozenset[str]().union(*(sources.loads for sources in archive.sources_of(days).values()))
+        was_replaced = load.reading.known and load.load_id not in counting
+        return frozenset() if was_replaced or days & self._sealed.keys() else cut & counting
+
+    def publish(self, means: Means, done: list[Load]) -> Iterator[Run]:
         """Requests come before the loads are marked as complete, which is the moment when both take effect."""
         job, filled = self.rebuild.job, [load for load in done if load.rows]
         refiling.refile_waiting(job)
         named = {self.day} if self.day else set()
         days = named.union(*(load.days for load in done))
         set_aside = self._correct_readings(filled)
+        # A file that is read anew is meant to change its own rows. --replace would take other files' rows with them.
+        plainly_meant = named if self.replacing and not named else named | set_aside.keys()
         if set_aside:
-            days |= set_aside.keys() & runs.published(job.tables).keys()
+            days |= set_aside.keys() & history.published(job.tables).keys()
         # With --date, a row from another day must not replace that day's loads.
         for day in (named or set().union(*(load.days for load in done))) if self.replacing else ():
             set_aside[day] = job.archive.replace_loads(day, {load.load_id for load in filled})
@@ -112,11 +162,12 @@ class Loader:
             refiling.refile_waiting(job)
         for load in filled:
             self._warn_if_replaced(load)
-        consent = replace(self.rebuild.consent, replacing=set_aside)
+        consent = replace(self.rebuild.consent, replacing=set_aside, named=plainly_meant)
         erased = sum((load.erased for load in done), Counter[date]())
         if erased:  # A day is listed for its erased rows, unless it has nothing else.
-            days |= erased.keys() & runs.published(job.tables).keys()
-        ended = replace(self.rebuild, consent=consent).publish(sorted(days))
+            days |= erased.keys() & history.published(job.tables).keys()
+        runner = replace(self.rebuild.runner, ahead=means.ahead)
+        ended = replace(self.rebuild, consent=consent, runner=runner).publish(sorted(days))
         return (replace(run, erased=erased[run.day]) for run in ended) if erased or job.spec.subject else ended
 
     def _correct_readings(self, done: list[Load]) -> dict[date, frozenset[str]]:

@@ -13,11 +13,13 @@ from itertools import count, takewhile
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 from headrace.archive.catalog import Catalog
 from headrace.archive.epoch import Archive
 from headrace.archive.objects import Damaged
+from headrace.decode.sizes import text_bytes
 from headrace.files.partitions import partition_of
 from headrace.replay.load.delivery import Delivery
 from headrace.spec import Spec
@@ -41,7 +43,9 @@ class Digest:
             self.add(batch)
 
     def add(self, batch: pa.Table) -> None:
-        self._hash.update(b"\n".join([*batch["data"].to_pylist(), b""]))
+        for chunk in filter(len, batch["data"].chunks):
+            lines = pc.binary_join_element_wise(chunk, b"", b"\n")
+            self._hash.update(lines.buffers()[2][: text_bytes(lines)])
 
     @property
     def value(self) -> str:
@@ -50,7 +54,7 @@ class Digest:
 
 def identify(archive: Archive, spec: Spec, delivery: Delivery) -> Reading:
     loads = archive.loads
-    begun = _begun(archive, delivery.file_id)
+    begun = begun_loads(archive, delivery.file_id)
     finished = frozenset(filter(loads.finished, begun))
     same_options = [each for each in begun if loads.record(each).options == delivery.options_hash]
     # Other options often give the same messages, as when a separator is named that would have been found anyway.
@@ -77,14 +81,14 @@ def without_partition(archive: Archive, delivery: Delivery) -> frozenset[str]:
     """The complete loads of this file from this partition that lack its values, as those of version 0.1 do."""
     if not delivery.partition:
         return frozenset()
-    loads = filter(archive.loads.finished, _begun(archive, delivery.content_id))
+    loads = filter(archive.loads.finished, begun_loads(archive, delivery.content_id))
     folders = {load_id: archive.loads.record(load_id).file.split("/")[:-1] for load_id in loads}
     return frozenset(
         load_id for load_id in folders if delivery.partition.items() <= partition_of([], folders[load_id]).items()
     )
 
 
-def _begun(archive: Archive, file_id: str) -> list[str]:
+def begun_loads(archive: Archive, file_id: str) -> list[str]:
     return list(takewhile(archive.loads.find, (_load_id(file_id, number) for number in count(1))))
 
 

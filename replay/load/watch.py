@@ -16,7 +16,7 @@ from headrace.files import paths
 from headrace.replay.load.delivery import receive
 from headrace.replay.load.loader import Loader
 from headrace.replay.load.readings import without_partition
-from headrace.replay.runs import Run
+from headrace.replay.runs.record import Run
 
 POLL_SECONDS = 0.5
 RETRY_SECONDS = 10.0
@@ -57,17 +57,18 @@ def watch(
 def _load_once(loader: Loader, file: files.DataFile) -> Iterator[Run]:
     """A file is noted as done after its rebuild, so a watcher that is killed in between finishes when it restarts."""
     job = loader.rebuild.job
-    try:
-        with receive(job.spec, file, loader.options, loader.day) as delivery:
-            # A file that was watched before its partition's values were read is not new either.
-            earlier = [delivery.content_id] if without_partition(job.archive, delivery) else []
-            if any(map(job.archive.loads.watched, [delivery.file_id, *earlier])):
-                return
-            load = loader.archive(delivery)
-    except UsageError as error:
-        log.error("%s\nNothing was loaded from %s. It will be read again if it changes.", error, file.path)
-        return
-    yield from loader.publish([load])
+    with loader.at_work() as means:
+        try:
+            with means.workers, receive(job.spec, file, loader.options, loader.day) as delivery:
+                # A file that was watched before its partition's values were read is not new either.
+                earlier = [delivery.content_id] if without_partition(job.archive, delivery) else []
+                if any(map(job.archive.loads.watched, [delivery.file_id, *earlier])):
+                    return
+                load = loader.archive(means, delivery)
+        except UsageError as error:
+            log.error("%s\nNothing was loaded from %s. It will be read again if it changes.", error, file.path)
+            return
+        yield from loader.publish(means, [load])
     job.archive.loads.finish_watching(delivery.file_id)
     for problem in loader.problems:
         log.error("%s", problem)

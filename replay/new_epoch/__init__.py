@@ -1,1 +1,1 @@
-"""`replay --all` for a changed key, time or type: building a new epoch beside the one in use, and switching to it."""
+"""`replay --all` for a changed key or type, or events that change day: building a new epoch, and switching to it."""

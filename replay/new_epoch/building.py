@@ -3,33 +3,28 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
-from itertools import chain
 from typing import Self
 
-import pyarrow as pa
-
-from headrace import migration
-from headrace.archive import filings
 from headrace.archive.catalog import Catalog
 from headrace.archive.objects import Archived, Damaged
-from headrace.archive.scratch import scratch_folder
+from headrace.archive.scratch import Scratch, scratch_folder
 from headrace.archive.sources import Sources
 from headrace.errors import Conflict
-from headrace.job import Job
+from headrace.plan.job import Job
 from headrace.progress import WorkProgress
-from headrace.replay import refiling, runs
-from headrace.replay.rebuild import checks, losses
+from headrace.replay.holds import empty_days, losses, replacements, rows_lost
+from headrace.replay.planning import survey
+from headrace.replay.rebuild import refiling
 from headrace.replay.rebuild.days import Rebuild
 from headrace.replay.rebuild.judging import failure
-from headrace.replay.rebuild.work_tables import absent_from
+from headrace.replay.rebuild.work_tables import WorkTables, absent_from, recorded_messages
 from headrace.replay.retention import carrying
-from headrace.replay.runs import Finding, Run
-from headrace.replay.stage.steps import as_parquet
-from headrace.tables import DUPLICATES_SCHEMA, SCRATCH
-from headrace.timed_names import timed_name
+from headrace.replay.runs import history
+from headrace.replay.runs.record import Finding, Run
+from headrace.replay.stage.steps import FILINGS_SCHEMA, as_filings, as_parquet
+from headrace.tables import migration
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +42,7 @@ class Snapshot:
 
     @classmethod
     def take(cls, old: Job, catalog: Catalog) -> Self:
-        published, held = runs.published(old.tables), runs.held(old.tables)
+        published, held = history.published(old.tables), history.held(old.tables)
         requests, days = old.archive.requests(), old.archive.days()
         days |= {day: old.archive.sources(day) for day in published.keys() - days.keys()}
         objects = [item for sources in days.values() for item in sources.every_object]
@@ -57,7 +52,7 @@ class Snapshot:
         """Whether loads were set aside, or a sealed day changed, since. What was only added can follow the switch."""
         now = old.archive.days()
         dropped = any(not then.loads <= now.get(day, Sources()).loads for day, then in self.days.items())
-        sealed = {day: run.run_id for day, run in runs.published(old.tables).items() if run.sealed}
+        sealed = {day: run.run_id for day, run in history.published(old.tables).items() if run.sealed}
         resealed = sealed != {day: run.run_id for day, run in self.sealed.items()}
         return dropped or resealed or old.archive.requests() != self.requests
 
@@ -78,27 +73,21 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     new, force = rebuild.job, rebuild.consent.force
     migration.create(new.tables)
     _protect(new)
-    sealed, first = snapshot.sealed, runs.first_day_kept(new.spec)
-    carrying.carry(old, new, sealed)
+    sealed, first = snapshot.sealed, survey.first_day_kept(new)
+    carrying.carry(old, new, sealed, force)
     findings: dict[date, list[Finding]] = defaultdict(list)
-    dated: dict[date, set[bool]] = defaultdict(set)
-    log.info("Refiling %s archive objects.", f"{len(snapshot.objects):,}")
-    groups = refiling.groups(snapshot.objects)
-    for place, group in enumerate(groups):
-        rebuild.on_progress(WorkProgress("Refiling", place / len(groups)))
-        try:
-            settled = carrying.settled_records(old, group[0].day, group) if group[0].day in sealed else ()
-            if settled and not new.tables.in_dry_run:
-                refiling.copy_to_sealed(old, group, settled)
-            dated[group[0].day] |= refiling.copy(new, group, new.archive, settled)
-        except Damaged as damage:
-            findings[group[0].day].append(failure(damage))
-        except FileNotFoundError:
-            raise Conflict from None
+    with scratch_folder(old.archive.store) as scratch, WorkTables(old.tables) as work:
+        dated = _copy(rebuild, old, snapshot, scratch, findings)
+        filings = work.staged("filings", FILINGS_SCHEMA, list(map(scratch.uri, scratch.names())))
+        lost = _losses(old, snapshot, filings)
+    for day in (day for day in lost if day >= first and day not in findings):
+        findings[day].append(lost[day].finding(old, None if force else old.target.command("replay --all --force")))
     every = sorted({*new.archive.days(), *(day for day, run in sealed.items() if run.plan)})
     past = [day for day in every if day < first]
     results = {run.day: run for run in rebuild.publish(every[len(past) :])}
 
+    for day, finding in _rows_lost(rebuild, old, snapshot):
+        findings[day].append(finding)
     visible = _visible_rows(old)
     # A day that was held before, and shows no rows, loses nothing by staying held.
     harmless = snapshot.held.keys() - visible.keys()
@@ -106,26 +95,70 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
     for day, rows in ((day, rows) for day, rows in visible.items() if day >= first and day not in sealed):
         untimed, empty = dated.get(day) == {False}, day not in dated and day not in results
         # Rows that readers got after the snapshot follow once the switch is made.
-        if (untimed or empty) and day not in findings and _unchanged(old, snapshot, day):
+        unreadable = any(not finding.forceable for finding in findings.get(day, ()))
+        explained = any(each.name == rows_lost.ROWS_LOST and not each.passed for each in findings.get(day, ()))
+        if (untimed or empty) and not unreadable and _unchanged(old, snapshot, day):
             cause = "none of its messages has a readable time under this spec"
-            findings[day].append(checks.rows_lost(rows, cause) if untimed else checks.empty_archive(rows))
+            shrank = lost[day].finding(old, None) if day in lost else None
+            findings[day] = [
+                empty_days.all_rows_lost(rows, cause) if untimed else empty_days.empty_archive(rows, shrank)
+            ]
         # The new tables lack the rows of a held day, so where rows went is asked only when no such day bars the switch.
-        elif day in results and not blocked and _loses_every_row(old, new, results[day]):
-            findings[day].append(checks.rows_lost(rows, "the archive has no message for it that this spec keeps"))
-    for day, finding in _replacements(rebuild, old, snapshot):
-        findings[day].append(finding)
-    if not blocked:
-        unbuilt = past + [run.day for run in results.values() if run.status == "held"]
-        accept = None if force else old.target.command("replay --all --force")
-        for day, lost in (pair for pair in _shrunk(old, new, snapshot, unbuilt) if pair[0] >= first):
-            if all(other.passed for other in findings[day]):
-                findings[day].append(losses.shrank(lost, accept, forceable=True))
+        elif day in results and not (blocked or explained) and _loses_every_row(old, new, results[day]):
+            findings[day].append(
+                empty_days.all_rows_lost(rows, "the archive has no message for it that this spec keeps")
+            )
     for day, found in findings.items():
         run = results.get(day) or rebuild.new_run(day, Sources(), datetime.now(UTC))
         run.checks += found
         if any(not (finding.passed or (force and finding.forceable)) for finding in found):
             run.status, results[day], blocked = "held", run, True
+    if not (blocked or new.tables.in_dry_run):
+        _keep_settled(old, snapshot)
     return Built([results[day] for day in sorted(results)], blocked)
+
+
+def _keep_settled(old: Job, snapshot: Snapshot) -> None:
+    """The new epoch has no copy of the records that a sealed day's rows stand for, so they join its other messages."""
+    sealed = snapshot.sealed
+    try:
+        for group in refiling.groups(item for item in snapshot.objects if item.day in sealed):
+            if settled := carrying.settled_records(old, group[0].day, group):
+                refiling.copy_to_sealed(old, group, settled)
+    except FileNotFoundError:
+        raise Conflict from None
+
+
+def _copy(
+    rebuild: Rebuild, old: Job, snapshot: Snapshot, scratch: Scratch, findings: dict[date, list[Finding]]
+) -> dict[date, set[bool]]:
+    """File every message in the new epoch, and list in `scratch` where each was filed until now.
+
+    Returns, for each of the old days, whether its records have a readable time. Damage is added to `findings`.
+    """
+    new, sealed, groups = rebuild.job, snapshot.sealed, refiling.groups(snapshot.objects)
+    dated: dict[date, set[bool]] = defaultdict(set)
+    log.info("Refiling %s archive objects.", f"{len(snapshot.objects):,}")
+    for place, group in enumerate(groups):
+        rebuild.on_progress(WorkProgress("Refiling", place / len(groups)))
+        day = group[0].day
+        try:
+            settled = carrying.settled_records(old, day, group) if day in sealed else ()
+            for number, (batch, written) in enumerate(refiling.copy(new, group, new.archive, settled)):
+                scratch.write(f"{place}.{number}.parquet", as_parquet(as_filings(group[0], batch)))
+                dated[day] |= {item.dated for item in written}
+        except Damaged as damage:
+            findings[day].append(failure(damage))
+        except FileNotFoundError:
+            raise Conflict from None
+    return dated
+
+
+def _losses(old: Job, snapshot: Snapshot, filings: str) -> dict[date, losses.Loss]:
+    """What the old epoch has lost. A day that was published after the snapshot was judged by that run."""
+    days = dict.fromkeys(_visible_rows(old), Sources()) | snapshot.days
+    found, published = losses.find(old, days, snapshot.published, filings, old.rules[-1]), history.published(old.tables)
+    return {day: loss for day, loss in found.items() if published.get(day) == snapshot.published.get(day)}
 
 
 def _protect(new: Job) -> None:
@@ -144,24 +177,15 @@ def _visible_rows(old: Job) -> dict[date, int]:
 
 
 def _loses_every_row(old: Job, new: Job, run: Run) -> bool:
-    """Whether the day keeps no row in the new epoch, and none of the rows that it had has moved to another day."""
+    """Whether the day keeps no row in the new epoch, and none of the rows that it had is accepted on another day."""
     if run.counts["kept"]:
         return False
-    ref = old.tables.warehouse.ref
-    rows = f"""SELECT 1 AS found FROM (
-        SELECT * FROM {losses.recorded_messages(old.tables, only_kept=True)} AS _recorded
-        UNION ALL SELECT event_date, _message_id, _publish_time, FALSE FROM {ref(old.tables.live)}
-      ) AS _headrace_record WHERE event_date = @day"""
-    not_kept, no_duplicate, not_rejected = (
-        absent_from(source, by_message=True)
-        for source in (
-            losses.recorded_messages(new.tables, only_kept=True),
-            ref(new.tables.duplicates),
-            ref(new.tables.rejected),
-        )
-    )
+    accepted = f"(SELECT * FROM {recorded_messages(new.tables)} AS _recorded WHERE outcome IN ('kept', 'duplicates'))"
     moved = old.tables.warehouse.query(
-        f"{rows} AND NOT {not_kept} UNION ALL {rows} AND NOT {no_duplicate} AND {not_rejected} LIMIT 1",
+        f"""SELECT 1 AS found FROM (
+              SELECT * FROM {recorded_messages(old.tables)} AS _recorded WHERE outcome = 'kept' UNION ALL
+              SELECT event_date, _message_id, _publish_time, 'kept' FROM {old.tables.warehouse.ref(old.tables.live)}
+            ) AS _headrace_record WHERE event_date = @day AND NOT {absent_from(accepted, by_message=True)} LIMIT 1""",
         {"day": run.day},
     )
     return not len(moved)
@@ -171,61 +195,18 @@ def _unchanged(old: Job, snapshot: Snapshot, day: date) -> bool:
     return old.archive.sources(day).fingerprint == snapshot.days.get(day, Sources()).fingerprint
 
 
-def _replacements(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Iterator[tuple[date, Finding]]:
+def _rows_lost(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Iterator[tuple[date, Finding]]:
     """The new epoch has no copy of a load that is set aside, so the switch would publish every waiting replacement."""
     for day, sources in snapshot.days.items():
         if sources.damage:
             yield day, failure(Damaged(sources.damage))
-        elif dropped := losses.dropped_loads(old.archive.loads, sources, snapshot.published.get(day)):
-            as_asked = losses.is_retried(rebuild.new_run(day, sources, datetime.now(UTC)), snapshot.held.get(day))
-            yield day, losses.replacement(old.target, "--all", dropped.values(), as_asked, forceable=True)
-
-
-@contextmanager
-def _messages_of(new: Job, held: list[date]) -> Iterator[str]:
-    """A subquery of the new epoch's records. Those of a day that did not publish come from its archive."""
-    tables, recorded = new.tables, losses.recorded_messages(new.tables)
-    if not held:
-        yield recorded
-        return
-    name = f"{tables.spec.name}{SCRATCH}{timed_name()}_held"
-    with scratch_folder(new.archive.store) as scratch:
-        for day in held:
-            batches = chain.from_iterable(map(new.decoder.batches, new.archive.read(new.archive.sources(day).objects)))
-            for number, batch in enumerate(batches):
-                decoded = new.decoder.decode(batch)
-                records, elsewhere = decoded.records, ~filings.owned(batch, decoded.parents)
-                columns = [pa.repeat(day, len(records)), records["message_id"], records["publish_time"], elsewhere]
-                scratch.write(f"{day}.{number}.parquet", as_parquet(pa.table(columns, schema=DUPLICATES_SCHEMA)))
-        try:
-            tables.warehouse.stage(name, DUPLICATES_SCHEMA, [scratch.uri(each) for each in scratch.names()])
-            yield f"({recorded} UNION ALL SELECT * FROM {tables.warehouse.ref(name)})"
-        finally:
-            tables.warehouse.drop(name)
-
-
-def _shrunk(old: Job, new: Job, snapshot: Snapshot, held: list[date]) -> Iterator[tuple[date, int]]:
-    """For each day, how many messages that the old tables know of are on no day of the new ones."""
-    dropped = {
-        record
-        for day, sources in snapshot.days.items()
-        for record in losses.dropped_loads(old.archive.loads, sources, snapshot.published.get(day)).values()
-    }
-    counting = {load_id for sources in snapshot.days.values() for load_id in sources.loads}
-    set_aside = {load_id for sources in snapshot.days.values() for load_id in sources.set_aside}
-    replaced = old.archive.loads.records(counting & set_aside)
-    with _messages_of(new, held) as records:
-        owned = f"(SELECT * FROM {records} AS _record WHERE NOT elsewhere)"
-        unclaimed = f"(SELECT * FROM {records} AS _headrace_record WHERE elsewhere AND {absent_from(owned)})"
-        found = losses.Found(records, unclaimed if new.spec.message.split else None)
-        missing = losses.missing_messages(old.tables, found, dropped, replaced=replaced)
-    published = runs.published(old.tables)
-    for day, counts in missing.items():
-        # What was published or streamed after the snapshot is not in the new tables yet.
-        lost = counts.published if published.get(day) == snapshot.published.get(day) else 0
-        lost += counts.streamed if _unchanged(old, snapshot, day) else 0
-        if lost:
-            yield day, lost
+        elif dropped := replacements.dropped_loads(old.archive.loads, sources, snapshot.published.get(day)):
+            run, held = rebuild.new_run(day, sources, datetime.now(UTC)), snapshot.held.get(day)
+            yield day, rows_lost.by_replacement(old, run, held, dropped, rebuild.consent, None, "--all")
+    rejected = old.tables.warehouse.ref(rebuild.job.tables.rejected)
+    for run in (run for run in snapshot.published.values() if not run.sealed):
+        for lost in rows_lost.by_rejection(old, old.tables, run, rejected, rebuild.consent, "--all"):
+            yield run.day, lost
 
 
 def job_for(old: Job, catalog: Catalog, epoch: str, suffix: str) -> Job:

@@ -11,18 +11,19 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 
-from headrace import clients, migration, startup
 from headrace.archive.catalog import FIRST_EPOCH, Catalog
 from headrace.archive.scratch import scratch_folder
 from headrace.errors import Conflict, HeadraceError
-from headrace.job import Job
-from headrace.replay import refiling
+from headrace.plan.job import Job
 from headrace.replay.new_epoch.building import Built, Snapshot, build, job_for
-from headrace.replay.rebuild import compare
+from headrace.replay.planning import survey
+from headrace.replay.rebuild import compare, refiling
 from headrace.replay.rebuild.days import Rebuild
 from headrace.replay.retention import expiry
-from headrace.replay.runs import Run, Standing
-from headrace.tables import SCRATCH
+from headrace.replay.runs.record import Run
+from headrace.services import clients
+from headrace.tables import migration, startup, view
+from headrace.tables.definitions import SCRATCH
 from headrace.target import Target
 from headrace.timed_names import timed_name
 
@@ -48,18 +49,18 @@ def rebuild_all(rebuild: Rebuild) -> list[Run]:
         log.info("Nothing was switched, since a day is held; the old tables stay in use.")
         return [replace(run, status="planned") if run.status == "published" else run for run in built.runs]
 
-    new.tables.define_view()
+    view.define(new.tables)
     finish(old.target, Catalog.read(old.archive.store))
-    old.archive.remove(snapshot.objects)
+    old.archive.drop(snapshot.objects)
+    old.archive.ledger.discard()
     job = startup.apply(old.plan, old.target)
     drop_tables(job.target, new.suffix)
     refiling.refile_waiting(job)
     held = {run.day for run in built.runs if run.status == "held"}
     for run in (run for run in built.runs if run.sealed and run.status == "published"):
         expiry.seal_arrivals(job, run, job.archive.sources(run.day))
-    standing = Standing.read(job)
-    late = [day for day in standing.to_rebuild() if day not in held]
-    again = replace(rebuild, job=job, name=f"{rebuild.name}_late").publish(late, settled=standing.settled)
+    late = [day for day in survey.outlook(job).to_rebuild() if day not in held]
+    again = replace(rebuild, job=job, name=f"{rebuild.name}_late").publish(late)
     return sorted({run.day: run for run in (*built.runs, *again)}.values(), key=lambda run: run.day)
 
 

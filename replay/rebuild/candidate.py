@@ -1,46 +1,31 @@
 """A candidate: one day's rows, rejections and reports, built in tables of their own before anything is published."""
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 
-from headrace import schema, stand_ins
-from headrace.decode import reason_group
+from headrace import schema
 from headrace.errors import Conflict
-from headrace.replay.rebuild import ranking
-from headrace.replay.rebuild.losses import Found
+from headrace.replay.rebuild import other_days, ranking
+from headrace.replay.rebuild.other_days import Contest
 from headrace.replay.rebuild.ranking import Ranked
-from headrace.replay.rebuild.sealed import with_removed_columns, with_stored
+from headrace.replay.rebuild.reasons import rejection_reasons
+from headrace.replay.rebuild.sealed import beaten_rows, with_removed_columns, with_stored
 from headrace.replay.rebuild.work_tables import WorkTables, absent_from
-from headrace.replay.runs import Run
-from headrace.replay.stage.steps import ELSEWHERE_SCHEMA, Staged
-from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, Tables, listed
-from headrace.warehouse import Warehouse
-
-REASONS_READ = 1_000
-
-
-def rejection_reasons(warehouse: Warehouse, source: str) -> dict[str, int]:
-    """Why the messages in a table or subquery were rejected, commonest first."""
-    rows = warehouse.query(
-        f"SELECT reason, COUNT(*) AS n FROM {source} AS _message WHERE outcome = 'rejected' "
-        f"GROUP BY reason ORDER BY n DESC, LENGTH(reason), reason LIMIT {REASONS_READ}"
-    )
-    counts: Counter[str] = Counter()
-    firsts: dict[str, str] = {}
-    for row in rows.to_pylist():  # A group is named by its first reason, which has a line number to look at.
-        counts[firsts.setdefault(reason_group(row["reason"]), row["reason"])] += row["n"]
-    return dict(counts.most_common())
+from headrace.replay.runs.committing import commit
+from headrace.replay.runs.record import Run
+from headrace.replay.stage.steps import Staged
+from headrace.tables import stand_ins, view
+from headrace.tables.definitions import DUPLICATES_SCHEMA, REJECTED_SCHEMA, Tables, among, listed
 
 
 @contextmanager
 def build(
-    tables: Tables, day: date, staged: Staged, published: Run | None, ranked: Ranked | None = None
+    tables: Tables, day: date, staged: Staged, published: Run | None, ranked: Ranked | None = None, others: str = ""
 ) -> Iterator["Candidate"]:
-    """`ranked` is given if the day has been ranked together with others."""
+    """`ranked` is given if the day has been ranked together with others. `others` can stand in for `_daily`."""
     with as_stored(tables, day, {}) as candidate:
-        candidate.fill(staged, published if published and published.sealed else None, ranked)
+        candidate.fill(staged, published, ranked, others)
         yield candidate
 
 
@@ -56,38 +41,56 @@ class Candidate:
         self.tables = work.tables
         self.day = day
         self.counts = counts
-        self._work, self._warehouse = work, work.tables.warehouse
+        self.work, self._warehouse = work, work.tables.warehouse
         #: For each published table, the table or subquery that replaces the day in it, and their columns.
-        self._replacements: dict[str, tuple[str, list[str]]] = {}
+        self.replacements: dict[str, tuple[str, list[str]]] = {}
+        #: How its rows fare against other days', if the spec lets copies be on different days.
+        self.contest: Contest | None = None
+        self._report_columns: dict[str, list[str]] = {}
 
-    def fill(self, staged: Staged, sealed: Run | None, ranked: Ranked | None) -> None:
-        """`sealed` is the day's published run, if that has sealed it."""
-        tables, work, uris = self.tables, self._work, staged.uris["elsewhere"]
-        unowned, earlier_losers = work.staged("elsewhere", ELSEWHERE_SCHEMA, uris) if uris else None, None
+    def fill(self, staged: Staged, published: Run | None, ranked: Ranked | None, others: str = "") -> None:
+        sealed = published if published and published.sealed else None
+        tables, work, uris = self.tables, self.work, staged.uris["elsewhere"]
+        unowned, earlier_losers = work.staged("elsewhere", DUPLICATES_SCHEMA, uris) if uris else None, None
         if ranked is None:
             copies, away = ranking.staged_sources(work, [staged])
             if sealed:
                 copies, away, earlier_losers = with_stored(work, self.day, copies, away)
             ranked = ranking.rank(work, self.day, copies, away)
         #: Each of these is SQL that can follow FROM, as Ranked describes it.
-        self.rows, self.rejected, self._messages = ranked.rows, ranked.rejected, ranked.messages
-        self._losers, self.counts = ranked.losers, dict(ranked.counts)
+        self.rows, self.rejected = ranked.rows, ranked.rejected
+        self.ranked, self._messages = ranked, f"(SELECT message_id, publish_time FROM {ranked.messages} AS _message)"
+        self._losers, self.counts, self._report_columns = ranked.losers, dict(ranked.counts), ranked.report_columns
         if sealed and earlier_losers:
             self._add_losers(earlier_losers)
+            standing = sealed.counts["duplicates"] - beaten_rows(tables, self.day)
             for name in ("raw", "duplicates"):
-                self.counts[name] += sealed.counts["duplicates"]
+                self.counts[name] += standing
+        if published and published.counts["duplicates"]:
+            self.replacements[tables.beaten] = (
+                f"(SELECT * FROM {self._warehouse.ref(tables.daily)} LIMIT 0)",
+                tables.row_schema.names,
+            )
+        if tables.spans_days:
+            self._meet_other_days(others)
         #: A subquery of the records in the day's messages that only other days own, if there are any.
         self._elsewhere = self._add_losers(unowned) if unowned else None
-        unclaimed = None
-        if self._elsewhere and tables.spec.message.split:
-            moved_away = f"(SELECT * FROM {unowned} AS _unowned WHERE moved_away)"
-            unclaimed = f"(SELECT * FROM {self._elsewhere} AS _headrace_record WHERE {absent_from(moved_away)})"
-        self.found = Found(self._messages, unclaimed, by_message=bool(tables.spec.message.split))
         if tables.spec.message.split:
             self._losers = f"({self._losers} UNION ALL {self._vanished_records()})"
-        self._replacements[tables.duplicates] = self._losers, DUPLICATES_SCHEMA.names
-        self._replacements[tables.daily] = self.rows, tables.row_schema.names
-        self._replacements[tables.rejected] = self.rejected, REJECTED_SCHEMA.names
+        self.replacements[tables.duplicates] = self._losers, DUPLICATES_SCHEMA.names
+        self.replacements[tables.daily] = self.rows, tables.row_schema.names
+        self.replacements[tables.rejected] = self.rejected, REJECTED_SCHEMA.names
+
+    def _meet_other_days(self, others: str) -> None:
+        """Count the rows that lose to another day's as duplicates."""
+        self.contest = contest = other_days.contest(self.work, self.day, self.ranked, others)
+        if lost := contest.lost.get(self.day):
+            losers, names = contest.losers(among([self.day])), self.tables.row_schema.names
+            self.rows = f"({view.without(self.rows, names, losers)})"
+            self._losers = f"({self._losers} UNION ALL {other_days.as_duplicates(losers)})"
+            self.replacements[self.tables.beaten] = losers, names
+            self.counts["kept"] -= lost
+            self.counts["duplicates"] += lost
 
     def _add_losers(self, source: str) -> str:
         """Add those of these rows for `__duplicates` whose records the day does not have otherwise, and return them."""
@@ -102,21 +105,22 @@ class Candidate:
         tables, ref, counts = self.tables, self._warehouse.ref, dict(self.counts)
         kinds = {
             tables.daily: ("'kept'", tables.row_schema.names),
+            tables.beaten: ("CAST(NULL AS STRING)", tables.row_schema.names),
             tables.rejected: ("outcome", REJECTED_SCHEMA.names),
             tables.duplicates: ("IF(elsewhere, NULL, 'duplicates')", DUPLICATES_SCHEMA.names),
         }
         for table, (kind, columns) in kinds.items():
             day = f"FROM {ref(table)} AS _headrace_record WHERE event_date = DATE '{self.day}'"
-            stays = absent_from(records, prefix="_" if table == tables.daily else "")
+            stays = absent_from(records, prefix="_" if "_key" in columns else "")
             gone = self._warehouse.query(f"SELECT {kind} AS kind, COUNT(*) AS n {day} AND NOT {stays} GROUP BY 1")
             if len(gone):
-                kept = self._work.saved(f"kept{len(self._replacements)}", f"SELECT {listed(columns)} {day} AND {stays}")
-                self._replacements[table] = kept, columns
+                kept = self.work.saved(f"kept{len(self.replacements)}", f"SELECT {listed(columns)} {day} AND {stays}")
+                self.replacements[table] = kept, columns
             for row in (row for row in gone.to_pylist() if row["kind"]):
                 counts[row["kind"]] -= row["n"]
                 counts["raw"] -= row["n"]
         self.counts = counts
-        return bool(self._replacements)
+        return bool(self.replacements)
 
     def _vanished_records(self) -> str:
         """A subquery of the streamed rows whose message the day has, but which it no longer splits into that record."""
@@ -128,10 +132,10 @@ class Candidate:
               AND NOT {absent_from(self._messages, by_message=True)})"""
 
     def lost_rows_to_other_days(self) -> bool:
-        """Whether any row that readers see on this day has been refiled under another."""
+        """Whether any row that readers see on this day is one that version 0.2 has since moved to another."""
         if not self._elsewhere:
             return False
-        shown = self.tables.current(["event_date", "_message_id", "_publish_time"])
+        shown = view.shown(self.tables, ["event_date", "_message_id", "_publish_time"])
         sql = f"""SELECT 1 AS found FROM ({shown}) AS _headrace_row JOIN {self._elsewhere} AS _headrace_record
             ON _headrace_record.message_id = _headrace_row._message_id
               AND _headrace_record.publish_time = _headrace_row._publish_time
@@ -139,6 +143,8 @@ class Candidate:
         return len(self._warehouse.query(sql, {"day": self.day})) > 0
 
     def reasons(self) -> dict[str, int]:
+        if self.ranked.reasons is not None:
+            return self.ranked.reasons
         return rejection_reasons(self._warehouse, self.rejected) if self.counts["rejected"] else {}
 
     def as_published(self, query: str) -> str:
@@ -147,8 +153,11 @@ class Candidate:
         merged = {table: ref(table) for table in (tables.daily, tables.rejected)} | {
             table: f"(SELECT {listed(columns)} FROM {ref(table)} AS _headrace_old WHERE event_date != @run_date "
             f"UNION ALL SELECT {listed(columns)} FROM {own} AS _headrace_new)"
-            for table, (own, columns) in self._replacements.items()
+            for table, (own, columns) in self.replacements.items()
         }
+        if self.contest and self.contest.days_beaten:
+            unbeaten = view.without(merged[tables.daily], tables.row_schema.names, self.contest.losers("TRUE"))
+            merged[tables.daily] = f"({unbeaten})"
         readable = stand_ins.for_checked_rows(tables, merged[tables.daily], merged[tables.rejected])
         for name in tables.spec.reports:
             if tables.report(name) in merged:
@@ -157,20 +166,20 @@ class Candidate:
 
     def add_report(self, name: str) -> None:
         query = self.as_published(self.tables.spec.report_queries[name])
-        given = self._warehouse.query(
-            f"SELECT * FROM {query} AS _headrace_report LIMIT 0", {"run_date": self.day}
-        ).column_names
-        columns = [column for column in given if column.lower() != "event_date"]
+        if name not in self._report_columns:
+            empty = self._warehouse.query(f"SELECT * FROM {query} AS _headrace_report LIMIT 0", {"run_date": self.day})
+            self._report_columns[name] = [column for column in empty.column_names if column.lower() != "event_date"]
+        columns = self._report_columns[name]
         selected = "".join(f"{schema.quoted(column)}, " for column in columns)
         sql = f"SELECT {selected}@run_date AS event_date FROM {query} AS _headrace_report"
-        table = self._work.saved(f"report{len(self._replacements)}", sql, {"run_date": self.day})
-        self._replacements[self.tables.report(name)] = table, [*columns, "event_date"]
+        table = self.work.saved(f"report{len(self.replacements)}", sql, {"run_date": self.day})
+        self.replacements[self.tables.report(name)] = table, [*columns, "event_date"]
 
     def replacing_statements(self, sealed: bool = False) -> list[str]:
         """The DML that puts the candidate in place of the day, which it takes as @event_date."""
-        ref, daily, replacements = self._warehouse.ref, self.tables.daily, dict(self._replacements)
+        ref, daily, replacements = self._warehouse.ref, self.tables.daily, dict(self.replacements)
         if sealed and daily in replacements:
-            replacements[daily] = with_removed_columns(self._work, self.day, *replacements[daily])
+            replacements[daily] = with_removed_columns(self.work, self.day, *replacements[daily])
         return [
             statement
             for table, (own, columns) in replacements.items()
@@ -178,16 +187,29 @@ class Candidate:
                 f"DELETE FROM {ref(table)} WHERE event_date = @event_date",
                 f"INSERT INTO {ref(table)} ({listed(columns)}) SELECT {listed(columns)} FROM {own} AS _headrace_new",
             )
-        ]
+        ] + (self.contest.statements() if self.contest else [])
 
-    def publish(self, run: Run, previous: Run | None) -> None:
-        """The day's rows, rejections, reports and run record change together, or Conflict is raised."""
-        commit(self.tables, run, previous, self.replacing_statements(run.sealed))
+    def publish(self, run: Run, previous: Run | None, undisturbed: str = "FALSE") -> None:
+        """The day's rows, rejections, reports and run record change together, or Conflict is raised.
+
+        `undisturbed` is a condition that no other command has published since before the candidate was built. While
+        it holds, the other days need not be searched again for the candidate's keys.
+        """
+        run.status = "published"
+        statements = self.replacing_statements(run.sealed)
+        try:
+            commit(self.tables, run, previous, statements, undisturbed if self.contest else "TRUE")
+        except Conflict:
+            if not self.contest:
+                raise
+            commit(self.tables, run, previous, statements, self.contest.still_stands())
         # While `replay --all` builds, a candidate that was held belongs to the tables that are still in use.
-        held = self.tables.held(self.day)
-        if not self.tables.suffix and self._warehouse.schema(held) is not None:
-            self._warehouse.drop(f"{held}_rejected")
-            self._warehouse.drop(held)
+        if not self.tables.suffix and self._warehouse.schema(self.tables.held(self.day)) is not None:
+            self.drop_held()
+
+    def drop_held(self) -> None:
+        self._warehouse.drop(f"{self.tables.held(self.day)}_rejected")
+        self._warehouse.drop(self.tables.held(self.day))
 
     def keep(self) -> str | None:
         """Keep the rows and rejections for inspection until the day publishes, and return the table's name."""
@@ -197,28 +219,3 @@ class Candidate:
         self._warehouse.save(name, f"SELECT * FROM {self.rows} AS _headrace_row")
         self._warehouse.save(f"{name}_rejected", f"SELECT * FROM {self.rejected} AS _message")
         return name
-
-
-_CURRENT_RUN = "event_date = @event_date AND epoch = @epoch AND is_current"
-
-
-def commit(tables: Tables, run: Run, previous: Run | None, statements: list[str]) -> None:
-    """Store the run with these statements, if the day's published run is still `previous`. Else raise Conflict."""
-    runs, lock = tables.warehouse.ref(tables.runs), tables.warehouse.ref(tables.lock)
-    insertion, parameters = run.insertion(tables)
-    if run.status == "published":
-        statements = [f"UPDATE {runs} SET is_current = FALSE WHERE {_CURRENT_RUN}", *statements]
-    no_erasure = "" if run.erasures_seen is None else f" AND COALESCE(erasures, 0) = {run.erasures_seen}"
-    try:
-        tables.warehouse.transact(
-            [f"UPDATE {lock} SET commits = commits + 1 WHERE TRUE", *statements, insertion],
-            {**parameters, "previous": previous.run_id if previous else ""},
-            only_if=f"(SELECT COALESCE(MAX(run_id), '') FROM {runs} WHERE {_CURRENT_RUN}) = @previous "
-            f"AND (SELECT COUNT(*) FROM {lock} WHERE epoch = @epoch{no_erasure}) > 0",
-        )
-    except Conflict:
-        # A commit whose reply was lost is sent again, and then meets its own result.
-        if not len(
-            tables.warehouse.query(f"SELECT 1 AS found FROM {runs} WHERE run_id = @run_id", {"run_id": run.run_id})
-        ):
-            raise

@@ -10,12 +10,11 @@ import pyarrow as pa
 from headrace import display
 from headrace.replay.rebuild.candidate import Candidate
 from headrace.schema import mapped, quoted, sql_type, type_name
-from headrace.tables import Tables
+from headrace.tables import view
+from headrace.tables.definitions import Tables
 
 EXAMPLES = 5
 DIGEST = "_headrace_digest"
-#: A text longer than this is hashed by itself, since writing it as JSON takes several times its size in memory.
-LONG_VALUE = 1_000
 #: Two different types among these are compared as that type. The first entry that fits applies.
 _COMMON_TYPES = (
     ({"NUMERIC", "FLOAT64"}, "FLOAT64"),
@@ -25,26 +24,31 @@ _COMMON_TYPES = (
 )
 
 
-def with_digests(tables: Tables, source: str) -> str:
-    """A table or subquery of rows, as a subquery that adds a hash of each row's values."""
-    return f"(SELECT *, {_digest(tables)} AS {DIGEST} FROM {source} AS _headrace_source)"
+def with_digests(tables: Tables, source: str, columns: Iterable[pa.Field] = ()) -> str:
+    """A table or subquery of rows, as a subquery that adds a hash of each row's values, or of these alone."""
+    return f"(SELECT *, {_digest(columns or tables.columns)} AS {DIGEST} FROM {source} AS _headrace_source)"
 
 
 def view_with_digests(tables: Tables) -> str:
     """The same for what readers see. Rows are hashed before they are ranked, so ranking holds no large value."""
-    return f"({tables.current([*tables.row_schema.names, DIGEST], {DIGEST: _digest(tables)})})"
+    return f"({view.shown(tables, [*tables.row_schema.names, DIGEST], {DIGEST: _digest(tables.columns)})})"
 
 
-def _digest(tables: Tables) -> str:
-    parts = []
-    for field in tables.columns:
-        value = quoted(field.name)
-        if sql_type(field) in ("STRING", "BYTES"):
-            long = f"LENGTH({value}) > {LONG_VALUE}"
-            parts += [f"IF({long}, NULL, {value})", f"IF({long}, MD5({value}), NULL)"]
-        else:
-            parts.append(value)
-    return f"MD5(TO_JSON_STRING(STRUCT({', '.join(f'{part} AS part{n}' for n, part in enumerate(parts))})))"
+def _digest(columns: Iterable[pa.Field]) -> str:
+    return f"MD5(ARRAY_TO_STRING([{', '.join(map(as_text, columns))}], ',', '-'))"
+
+
+def as_text(field: pa.Field) -> str:
+    """SQL for a short text, with no comma, that differs where the column's values do.
+
+    Locally TO_JSON_STRING runs in Python, row by row, so it is used only for the types that have no other spelling.
+    """
+    value, kind = quoted(field.name), sql_type(field)
+    if kind == "TIMESTAMP":
+        return f"CAST(UNIX_MICROS({value}) AS STRING)"
+    if kind in ("INT64", "NUMERIC", "FLOAT64", "BOOL", "DATE", "DATETIME", "TIME"):
+        return f"CAST({value} AS STRING)"
+    return f"TO_HEX(MD5({value if kind in ('STRING', 'BYTES') else f'TO_JSON_STRING({value})'}))"
 
 
 def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, str]) -> dict[str, Any]:
@@ -57,10 +61,13 @@ def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, 
     warehouse, parameters = tables.warehouse, {"day": candidate.day}
     values = ", ".join(f"_headrace_row.{quoted(name)}" for name in tables.columns.names)
 
+    # With no key, a row's hash depends on the release that stored it, so an event goes by its winning message.
+    key = "_key" if tables.spec.key else "MD5(CONCAT(_message_id, CAST(UNIX_MICROS(_publish_time) AS STRING)))"
+
     def digests(source: str) -> str:
         return (
-            f"(SELECT _key, MIN({DIGEST}) AS digest, COUNT(*) AS n FROM {source} AS _headrace_row "
-            "WHERE event_date = @day GROUP BY _key)"
+            f"(SELECT {key} AS _key, MIN({DIGEST}) AS digest, COUNT(*) AS n FROM {source} AS _headrace_row "
+            "WHERE event_date = @day GROUP BY 1)"
         )
 
     own = with_digests(tables, candidate.rows)
@@ -77,10 +84,14 @@ def differences(candidate: Candidate, stored: list[str], names: tuple[str, str, 
     def rows(source: str) -> dict[str, dict[str, Any]]:
         wanted = ", ".join(f"'{event['hex']}'" for event in found)
         sql = (
-            f"SELECT {values}, _message_id, TO_HEX(_key) AS _key FROM {source} AS _headrace_row "
-            f"WHERE event_date = @day AND TO_HEX(_key) IN ({wanted})"
+            f"SELECT {values}, _message_id, TO_HEX({key}) AS _headrace_hex FROM {source} AS _headrace_row "
+            f"WHERE event_date = @day AND TO_HEX({key}) IN ({wanted})"
         )
-        return {row.pop("_key"): row for row in display.records(warehouse.query(sql, parameters))} if found else {}
+        return (
+            {row.pop("_headrace_hex"): row for row in display.records(warehouse.query(sql, parameters))}
+            if found
+            else {}
+        )
 
     new, olds = rows(own), [rows(source) for source in stored]
     result: dict[str, Any] = {**dict.fromkeys(names, 0), "examples": {name: [] for name in names}}

@@ -1,42 +1,37 @@
 """Rebuilding days from the archive. Each is built and judged, and then published, held or shown."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
-from functools import partial
+from functools import cached_property, partial
 
-from headrace.archive.sources import Sources
+from headrace.archive.sources import Listing, Sources
+from headrace.display import counted
 from headrace.errors import Conflict, HeadraceError, ServiceError
-from headrace.job import Job
+from headrace.plan import queries
+from headrace.plan.job import Job
 from headrace.progress import OnProgress, WorkProgress, unwatched
-from headrace.replay import runs
 from headrace.replay.erase import removal
-from headrace.replay.rebuild import compare, losses
-from headrace.replay.rebuild.candidate import Candidate, commit
-from headrace.replay.rebuild.judging import (
-    DAY_FAULTS,
-    Consent,
-    StagedDay,
-    failure,
-    judged,
-    judged_again,
-    ranked_together,
-)
-from headrace.replay.refiling import InPlace, Preview, bound_for_replaced
-from headrace.replay.retention import expiry
-from headrace.replay.runs import Run
+from headrace.replay.holds import losses
+from headrace.replay.holds.rows_lost import ROWS_LOST, Consent
+from headrace.replay.planning import survey
+from headrace.replay.planning.planner import Terms
+from headrace.replay.planning.stamps import Stamps
+from headrace.replay.rebuild import amending, compare, judging, outcomes, refiling, together
+from headrace.replay.rebuild.candidate import Candidate
+from headrace.replay.rebuild.judging import DAY_FAULTS, StagedDay, failure
+from headrace.replay.rebuild.other_days import Foreseen
+from headrace.replay.rebuild.work_tables import WorkTables
+from headrace.replay.runs import history
+from headrace.replay.runs.record import Run, rows_version
 from headrace.replay.stage.runner import Runner
-from headrace.replay.stage.steps import Staged
 from headrace.timed_names import timed_name
 
 ATTEMPTS = 20
 #: Roughly how much of a day's rebuild is done once the day is staged.
 STAGING_SHARE = 0.6
-
-#: What becomes of a judged day, given its run, its candidate and its published run.
-Outcome = Callable[[Run, Candidate | None, Run | None], None]
 
 log = logging.getLogger(__name__)
 
@@ -45,16 +40,20 @@ log = logging.getLogger(__name__)
 class _Course:
     """One command's way through its days."""
 
-    archive: InPlace | Preview
-    outcome: Outcome
-    #: Whether the days that records move to are rebuilt too. If not, they become pending.
-    follow: bool
-    #: The days that are still to be rebuilt, and the others, whose reports are redone if they look back on a change.
+    sources: Callable[[date], Sources]
+    #: What becomes of a judged day, given its run, its candidate and what it was built from.
+    outcome: Callable[[Run, Candidate | None, StagedDay], None]
     waiting: set[date]
-    settled: set[date]
-    ended: set[date] = field(default_factory=set)
+    may_write: bool = True
+    foreseen: Foreseen | None = None
+    #: Whether small days that pass their checks may be published in one transaction.
+    together: bool = False
+    ended: int = 0
     #: The number of rows of each day that has passed its checks, which later days' volumes are compared with.
     kept: dict[date, int] = field(default_factory=dict)
+    #: The runs that the command has published, and the days that have since lost rows to one of them.
+    published: dict[date, Run] = field(default_factory=dict)
+    beaten: set[date] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -66,16 +65,25 @@ class Rebuild:
     name: str = field(default_factory=timed_name)
     on_progress: OnProgress = unwatched
 
-    def publish(
-        self, days: Sequence[date], spare_today: bool = False, follow: bool = False, settled: Collection[date] = ()
-    ) -> Iterator[Run]:
-        """Publish each day whose checks pass, and hold the others.
+    @cached_property
+    def _terms(self) -> Terms:
+        return survey.terms(self.job)
 
-        With `spare_today`, today stays pending, and is left out, while it fails only on a volume that it has not had
-        the time to reach. `_Course` explains `follow` and `settled`.
+    def publish(self, days: Sequence[date], everything: bool = False) -> Iterator[Run]:
+        """Publish each day whose checks pass, and hold the others. Then redo the reports that this has left behind.
+
+        With `everything`, the command names no days. Today then stays pending, and is left out, while it fails only on
+        a volume that it has not had the time to reach. Otherwise another day is given only if its reports hold it.
         """
-        course = _Course(InPlace(self.job), partial(self._publish_or_hold, spare_today), follow, {*days}, {*settled})
-        return (run for run in self._all(course) if run.status != "planned")
+        course = _Course(partial(refiling.in_place, self.job), partial(self._publish_or_hold, everything), {*days})
+        course.together = queries.see_only_their_day(self.job.spec)
+        yield from (run for run in self._all(course) if run.status != "planned")
+        yield from self._redo_beaten(course)
+        if course.published:
+            yield from self._return_losers(course)
+        if everything or self._terms.span.reads_other_days:
+            redone = self._redo_reports()
+            yield from (run for run in redone if run.status == "held" or (everything and run.day not in days))
 
     def settle_after_erasure(self, days: Sequence[date]) -> list[Run]:
         """Rebuild days from which `erase` has taken records, since another copy of an event may win now.
@@ -83,25 +91,28 @@ class Rebuild:
         No check holds them. A day that has changed in any other way is left pending, to be judged by a replay.
         """
 
-        def publish(run: Run, candidate: Candidate | None, previous: Run | None) -> None:
-            shrank = any(check.name == losses.ARCHIVE_SHRANK for check in run.failed)
+        def publish(run: Run, candidate: Candidate | None, known: StagedDay) -> None:
+            previous = known.published
+            shrank = any(check.name in (losses.ARCHIVE_SHRANK, ROWS_LOST) for check in run.failed)
             alike = previous and (run.counts["raw"], run.loads) == (previous.counts["raw"], previous.loads)
             if candidate and previous and alike and not shrank:
                 run.checks = [replace(check, accepted=check.forceable and not check.passed) for check in run.checks]
                 if not run.holds(force=False):
-                    run.status = "published"
                     run.rows_version = previous.rows_version if run.counts == previous.counts else run.rows_version
-                    candidate.publish(run, previous)
+                    outcomes.publish(self.job, run, candidate, known)
 
-        return list(self._all(_Course(InPlace(self.job), publish, False, {*days}, set())))
+        course = _Course(partial(refiling.in_place, self.job), publish, {*days})
+        return [*self._all(course), *self._redo_beaten(course), *self._return_losers(course)]
 
-    def show(self, days: Sequence[date], archive: Preview, follow: bool) -> Iterator[Run]:
+    def show(self, days: Sequence[date], archive: refiling.Preview) -> Iterator[Run]:
         """Work out what publishing would change, and change nothing."""
-        return self._all(_Course(archive, self._show, follow, {*days}, set()))
+        with WorkTables(self.job.tables) as work:
+            foreseen = Foreseen(work) if self.job.tables.spans_days and len(days) > 1 else None
+            yield from self._all(_Course(archive.sources, partial(self._show, foreseen), {*days}, False, foreseen))
 
     def new_run(self, day: date, sources: Sources, started: datetime) -> Run:
         return Run(
-            run_id=self.run_id(day),
+            run_id=f"{self.name}_{day.isoformat().replace('-', '')}",
             day=day,
             started_at=started,
             plan=self.job.fingerprint,
@@ -109,153 +120,206 @@ class Rebuild:
             time_rule=self.job.plan.time_rule,
             archive_fingerprint=sources.fingerprint,
             objects=len(sources.every_object),
-            rows_version=runs.rows_version(sources.fingerprint, self.job.fingerprint),
+            rows_version=rows_version(sources.fingerprint, self.job.fingerprint),
         )
-
-    def run_id(self, day: date) -> str:
-        return f"{self.name}_{day.isoformat().replace('-', '')}"
 
     def _all(self, course: _Course) -> Iterator[Run]:
         """The days go in order, since a day's checks and reports may read the days before it."""
         while course.waiting:
             self._report(course, 0)
-            erasures = runs.erasures_begun(self.job.tables)
+            erasures = history.erasures_begun(self.job.tables)
             try:
                 yield from self._group(sorted(course.waiting), course, erasures)
             except (ServiceError, Conflict):
                 # An erasure removes the work of the rebuilds that began before it, which then start again.
-                if runs.erasures_begun(self.job.tables) == erasures:
+                if history.erasures_begun(self.job.tables) == erasures:
                     raise
                 log.info("An erasure has begun; starting again with the days that are left.")
-        if self.job.spec.lookbacks or course.settled:  # A sealed day may have the reports of an earlier spec.
-            yield from self._last_reports(course)
-
-    def _last_reports(self, course: _Course) -> Iterator[Run]:
-        """Redo the reports that are still behind, or say that they wait for another command."""
-        published = runs.published(self.job.tables)
-        behind = {day for day, run in published.items() if runs.reports_are_behind(run, published)} - course.ended
-        if days := len(behind & course.settled):
-            self.on_progress(WorkProgress("Redoing reports", 0, 0, days))
-            for done, run in enumerate(self._redo_reports(date.max, published, course), 1):
-                self.on_progress(WorkProgress("Redoing reports", done / days, done, days))
-                yield run
-        elif behind:
-            mend = self.job.target.command("replay --pending")
-            log.info("Later days whose reports look back on a change: %s. To redo them: %s", f"{len(behind):,}", mend)
 
     def _group(self, days: Sequence[date], course: _Course, erasures: int, attempt: int = 1) -> Iterator[Run]:
         """Stage the first of these days together, as many as make one job, and end each in turn."""
         # The runs are read before the archive is listed. A rival that publishes in between then causes a Conflict, so
         # no run can overwrite one that saw more of the archive.
-        published, held = runs.published(self.job.tables), runs.held(self.job.tables)
+        tables = self.job.tables
+        published, held = history.published(tables), history.held(tables)
         course.kept = {day: run.counts["kept"] for day, run in published.items()} | course.kept
-        started, listed = datetime.now(UTC), self._listed(days, course.archive)
+        started, listed = datetime.now(UTC), self._listed(days, course)
         objects = {day: sources.objects for day, sources in listed.items()}
         with self.runner.staged(self.job, objects, lambda share: self._report(course, share * len(listed))) as staged:
             left_behind = [item for each in staged.values() for item in each.with_erased]
-            if left_behind and isinstance(course.archive, InPlace) and attempt < ATTEMPTS:
+            if left_behind and course.may_write and attempt < ATTEMPTS:
                 log.info("The archive still has records of erased subjects; removing them.")
                 removal.remove(self.job, removal.find(self.job, self.job.eraser(), left_behind))
                 yield from self._group(days, course, erasures, attempt + 1)
                 return
-            self._hold_where_moving_would_drop_rows(staged)
-            if misfiled := [item for each in staged.values() for item in each.misfiled]:
-                self._refuse_endless_refiling(attempt)
-                gained = course.archive.refile_misfiled(misfiled)
-                course.waiting |= gained if course.follow else set()
-                yield from self._group(
-                    sorted({*days, *(gained if course.follow else ())}), course, erasures, attempt + 1
-                )
-                return
-            found = {day: StagedDay(listed[day], staged[day], published.get(day), held.get(day)) for day in listed}
-            with ranked_together(self.job, found) as found:
-                for place, (day, known) in enumerate(found.items(), 1):
-                    yield from self._redo_reports(day, published, course)
-                    run = self._looking_back(self._run_for(day, known, started, erasures), published, course)
-                    try:
-                        with judged(self.job, run, known, self.consent, course.kept) as candidate:
-                            course.outcome(run, candidate, known.published)
-                    except Conflict:
-                        if runs.erasures_begun(self.job.tables) != erasures:
-                            raise
-                        self._allow_another_attempt(day, attempt)
-                        again = list(self._group([day], course, erasures, attempt + 1))
-                        published |= {each.day: each for each in again if each.status == "published"}
-                        yield from again
-                        continue
-                    if run.sealed and run.status == "published" and not self.job.suffix:
-                        expiry.seal_arrivals(self.job, run, known.sources)
-                    self._end(run, published, course)
-                    self._report(course, len(listed) - place)
-                    yield run
+            undisturbed = history.undisturbed(tables, self.name) if tables.spans_days else "FALSE"
+            found = {
+                day: StagedDay(listed[day], staged[day], published.get(day), held.get(day), undisturbed)
+                for day in listed
+            }
+            last = course.ended + len(listed)
 
-    def _run_for(self, day: date, known: StagedDay, started: datetime, erasures: int) -> Run:
-        run = replace(self.new_run(day, known.sources, started), erasures_seen=erasures)
+            def new_run(day: date) -> Run:
+                return replace(self.new_run(day, listed[day], started), erasures_seen=erasures)
+
+            for stretch in judging.stretches(found):
+                with judging.ranked_together(self.job, stretch) as ranked:
+                    for batch in together.batches({day: each.ranked for day, each in ranked.items()}, course.together):
+                        if len(batch) > 1:
+                            yield from self._end_together(list(map(new_run, batch)), ranked, published, course)
+                        for day in filter(course.waiting.__contains__, batch):
+                            yield from self._end_alone(new_run(day), ranked[day], published, course, attempt)
+                        self._report(course, last - course.ended)
+
+    def _end_together(
+        self, runs: list[Run], days: Mapping[date, StagedDay], published: dict[date, Run], course: _Course
+    ) -> Iterator[Run]:
+        """Publish the days between held ones in one transaction. After a failure, those that are left stay waiting."""
+        seen, kept = dict(published), dict(course.kept)
+        days = self._as_they_are_now({run.day: days[run.day] for run in runs}, course)
+        passed: list[together.Passed] = []
+        ended: list[Run] = []
+
+        def publish_passed() -> None:
+            if passed:
+                outcomes.publish_together(self.job, passed)
+                ended.extend(each.run for each in passed)
+                passed.clear()
+
+        with suppress(Conflict, *DAY_FAULTS), ExitStack() as stack:
+            for run in runs:
+                known = days[run.day]
+                candidate = stack.enter_context(judging.judged(self.job, run, known, self.consent, kept, seen))
+                if candidate and not run.holds(self.consent.force):
+                    run.status, seen[run.day], kept[run.day] = "published", run, run.counts["kept"]
+                    passed.append(together.Passed(run, candidate, known))
+                else:
+                    publish_passed()
+                    course.outcome(run, candidate, known)
+                    ended.append(run)
+            publish_passed()
+        for run in ended:
+            self._note_ended(run, published, course)
+        yield from ended
+
+    def _end_alone(
+        self, run: Run, known: StagedDay, published: dict[date, Run], course: _Course, attempt: int
+    ) -> Iterator[Run]:
+        day, erasures = run.day, run.erasures_seen or 0
+        try:
+            self._end_day(run, known, published, course)
+        except Conflict:
+            if history.erasures_begun(self.job.tables) != erasures:
+                raise
+            self._allow_another_attempt(day, attempt)
+            yield from self._group([day], course, erasures, attempt + 1)
+            published |= {each.day: each for each in [course.published.get(day)] if each}
+        else:
+            yield run
+
+    def _end_day(self, run: Run, known: StagedDay, published: dict[date, Run], course: _Course) -> None:
+        """Judge one staged day, and give it its outcome."""
+        day, tables = run.day, self.job.tables
+        known = replace(known, foreseen=course.foreseen.daily) if course.foreseen else known
+        known = self._as_they_are_now({day: known}, course)[day]
         if known.published and known.published.sealed:
             run.sealed = True
-            if runs.is_current(known.published, known.sources, self.job):
+            if self._terms.is_current(known.published, known.sources) and not known.published.loser_returns:
                 run.rows_version = known.published.rows_version
-        return run
+        if self._terms.span.reads_other_days:
+            run.looked_back = Stamps(published).of(day, self._terms.span)
+        with judging.judged(self.job, run, known, self.consent, course.kept, published) as candidate:
+            course.outcome(run, candidate, known)
+        if not course.may_write and history.erasures_begun(tables) != run.erasures_seen:
+            raise Conflict  # A dry run has no commit that would notice the loss of its work tables.
+        self._note_ended(run, published, course)
+        if run.status == "published" and candidate and candidate.contest:
+            course.beaten.update(candidate.contest.days_beaten)
 
-    def _listed(self, days: Sequence[date], archive: InPlace | Preview) -> dict[date, Sources]:
+    def _as_they_are_now(self, days: Mapping[date, StagedDay], course: _Course) -> dict[date, StagedDay]:
+        """Earlier days may have beaten a day's rows or let them return, which changes its run but not its sources."""
+        found, tables = dict(days), self.job.tables
+        before = {day: each.published for day, each in days.items() if each.published}
+        now = history.published(tables, before) if before and tables.spans_days and course.published else {}
+        for day, run in now.items():
+            if (run.archive_fingerprint, run.plan) == (before[day].archive_fingerprint, before[day].plan):
+                found[day] = replace(days[day], published=run)
+        return found
+
+    def _note_ended(self, run: Run, published: dict[date, Run], course: _Course) -> None:
+        course.waiting.discard(run.day)
+        course.ended += 1
+        if not run.holds(self.consent.force):
+            course.kept[run.day] = run.counts["kept"]
+        if run.status == "published":
+            published[run.day] = course.published[run.day] = run
+            course.beaten.discard(run.day)
+
+    def _redo_beaten(self, course: _Course) -> Iterator[Run]:
+        """Redo the reports of the days that have lost rows to others. Those that the command gave are given again."""
+        for day in sorted(course.beaten) if self.job.spec.reports else ():
+            amending.amend(self.job, day, "beaten")  # After a conflict, the day is pending or another command has it.
+        if course.beaten:
+            log.info("Better copies took the place of published rows on %s.", counted(len(course.beaten), "other day"))
+            yield from self._recounted(course, course.beaten & course.published.keys())
+
+    def _recounted(self, course: _Course, days: set[date]) -> Iterator[Run]:
+        """The command's runs of these days, where rows have since lost to another day's."""
+        now = history.published(self.job.tables)
+        for day in (day for day in sorted(days) if now[day].counts != course.published[day].counts):
+            course.published[day] = replace(course.published[day], counts=now[day].counts)
+            yield course.published[day]
+
+    def _return_losers(self, course: _Course) -> Iterator[Run]:
+        if self.job.tables.spans_days and (returning := self._days_with_returning_losers()):
+            # The command's flags were given for its own days, so these are judged without them.
+            yield from replace(self, consent=Consent(), name=f"{self.name}_{timed_name()}").publish(returning)
+            yield from self._recounted(course, course.published.keys() - set(returning))
+
+    def _days_with_returning_losers(self) -> list[date]:
+        """The days that lack an event, since the copy that beat it has gone, and that have changed in no other way."""
+        tables = self.job.tables
+        runs = {day: run for day, run in history.published(tables).items() if run.loser_returns}
+        found = self.job.archive.sources_of(runs.keys() - history.held(tables).keys()) if runs else {}
+        return [day for day, sources in found.items() if self._terms.is_current(runs[day], sources)]
+
+    def _listed(self, days: Sequence[date], course: _Course) -> dict[date, Sources]:
         listed, size = {}, 0
         for day in days:
-            listed[day] = archive.sources(day)
+            listed[day] = course.sources(day)
             size += sum(item.size for item in listed[day].objects)
             if size >= self.runner.group_bytes:
                 break
         return listed
 
-    def _looking_back(self, run: Run, published: Mapping[date, Run], course: _Course) -> Run:
-        # A day can come up again, if records move to it after its turn.
-        again = f"_{timed_name()}" if run.day in course.ended else ""
-        reach = max(self.job.spec.lookbacks.values(), default=0)
-        return replace(run, run_id=run.run_id + again, looked_back=runs.looked_back(run.day, reach, published))
-
-    def _redo_reports(self, until: date, published: dict[date, Run], course: _Course) -> Iterator[Run]:
-        """Redo the checks and reports of the settled days before `until` that look back on a change."""
-        for day in sorted(day for day in course.settled - course.waiting if day < until):
-            course.settled.discard(day)
-            if runs.reports_are_behind(previous := published[day], published):
-                course.kept = {each: run.counts["kept"] for each, run in published.items()}
-                run = replace(previous, run_id=self.run_id(day), action="reports", status="planned", erasures_seen=None)
-                run = self._looking_back(run, published, course)
+    def _redo_reports(self) -> list[Run]:
+        """Redo the checks and reports of the days whose rows stand, but whose reports read rows that have changed."""
+        span, redone = self._terms.span, {}
+        for _ in range(span.depth):  # Redoing one report can leave behind another that reads it.
+            seen = survey.outlook(self.job, Listing.of_no_days())
+            published, days = dict(seen.recorded.published), [day.date for day in seen.days if day.step == "reports"]
+            kept = {day: run.counts["kept"] for day, run in published.items()}
+            for done, day in enumerate(days):
+                self.on_progress(WorkProgress("Redoing reports", done / len(days), done, len(days)))
+                previous = published[day]
+                run = replace(previous, run_id=f"{self.name}_{timed_name()}", action="reports", status="planned")
+                run.looked_back = Stamps(published).of(day, span)
                 # A rival that has published the day meanwhile has redone its reports, or left it pending.
-                with suppress(Conflict):
-                    with judged_again(self.job, run, previous, course.kept) as candidate:
-                        course.outcome(run, candidate, previous)
-                    self._end(run, published, course)
-                    yield run
-
-    def _end(self, run: Run, published: dict[date, Run], course: _Course) -> None:
-        course.waiting.discard(run.day)
-        course.settled.discard(run.day)
-        course.ended.add(run.day)
-        if not run.holds(self.consent.force):
-            course.kept[run.day] = run.counts["kept"]
-        if run.status == "published":
-            published[run.day] = run
+                with suppress(Conflict), judging.judged_again(self.job, run, previous, kept) as candidate:
+                    if run.holds(self.consent.force):
+                        outcomes.hold(self.job, run, previous)
+                    else:
+                        candidate.publish(run, previous)
+                        published[day] = run
+                    redone[day] = run
+        if redone:
+            log.info("Redid the reports of %s, which read rows that have changed.", counted(len(redone), "day"))
+        return list(redone.values())
 
     def _report(self, course: _Course, staged_days: float) -> None:
-        days = len(course.ended) + len(course.waiting)
-        share = (len(course.ended) + staged_days * STAGING_SHARE) / days
-        self.on_progress(WorkProgress("Rebuilding", min(share, 1), len(course.ended), days))
-
-    def _hold_where_moving_would_drop_rows(self, staged: Mapping[date, Staged]) -> None:
-        """Such a day keeps all its records where they are, unless the loss has been accepted."""
-        if self.consent.accepts_losses:
-            return
-        for day, each in staged.items():
-            if bound := bound_for_replaced(self.job, each.misfiled):
-                each.misfiled.clear()
-                each.faults.append(losses.moves_to_replaced(self.job.target, self.job.archive.loads, day, bound))
-
-    def _refuse_endless_refiling(self, attempt: int) -> None:
-        if attempt >= ATTEMPTS:
-            raise HeadraceError(
-                "Events keep moving to other days. The transform must give the same answer each time: headrace check"
-            )
-        log.info("Some events belong to other days under this spec; refiling them.")
+        days = course.ended + len(course.waiting)
+        share = (course.ended + staged_days * STAGING_SHARE) / days
+        self.on_progress(WorkProgress("Rebuilding", min(share, 1), course.ended, days))
 
     def _allow_another_attempt(self, day: date, attempt: int) -> None:
         if not self.job.suffix and self.job.superseded():
@@ -266,33 +330,36 @@ class Rebuild:
             )
         log.info("Another run changed %s first; starting that day again.", day)
 
-    def _publish_or_hold(self, spare_today: bool, run: Run, candidate: Candidate | None, previous: Run | None) -> None:
+    def _publish_or_hold(self, spare_today: bool, run: Run, candidate: Candidate | None, known: StagedDay) -> None:
         try:
             if candidate and not run.holds(self.consent.force):
-                run.status = "published"
-                candidate.publish(run, previous)
-                if any(check.name == losses.ARCHIVE_SHRANK for check in run.failed):
-                    losses.drop_streamed_rows(self.job.tables, candidate.found, run)
+                outcomes.publish(self.job, run, candidate, known)
                 return
             if spare_today and self._is_unfinished(run):
                 log.info("%s is not over and its volume is outside the band so far; it stays pending.", run.day)
                 return
-            run.candidate = candidate.keep() if candidate and run.action == "rebuild" else None
+            run.candidate = candidate.keep() if candidate else None
         except DAY_FAULTS as error:
             run.checks.append(failure(error))
-        run.status = "held"
-        commit(self.job.tables, run, previous, [])
+        run.manifest = None
+        outcomes.hold(self.job, run, known.published)
 
-    def _show(self, run: Run, candidate: Candidate | None, _: Run | None) -> None:
+    def _show(self, foreseen: Foreseen | None, run: Run, candidate: Candidate | None, _: StagedDay) -> None:
         if candidate:
             daily = compare.with_digests(self.job.tables, self.job.tables.warehouse.ref(self.job.tables.daily))
             try:
                 run.changes = compare.differences(candidate, [daily], ("added", "removed", "changed"))
+                if foreseen and not run.holds(self.consent.force):
+                    foreseen.add(run.day, candidate.rows)
+                if candidate.contest and (beaten := candidate.contest.days_beaten):
+                    days = counted(len(beaten), "other day")
+                    log.info("Better copies on %s would take the place of rows on %s.", run.day, days)
             except DAY_FAULTS as error:
                 run.checks.append(failure(error))
 
     def _is_unfinished(self, run: Run) -> bool:
-        return run.day >= runs.today(self.job.spec) and [check.name for check in run.failed] == ["volume_band"]
+        today = self._terms.day_of(datetime.now(UTC))
+        return run.day >= today and [check.name for check in run.failed] == ["volume_band"]
 
 
 def superseded() -> HeadraceError:

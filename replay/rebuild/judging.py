@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
 
 from headrace.archive.objects import STREAM, Damaged
 from headrace.archive.sources import Sources
 from headrace.errors import Conflict, HeadraceError, OutOfMemory, QueryError
-from headrace.job import Job
-from headrace.replay.rebuild import checks, losses
+from headrace.plan.job import Job
+from headrace.replay.holds import copies, emptied_columns, empty_days, losses, replacements, rows_lost, spec_checks
+from headrace.replay.holds.rows_lost import Consent
 from headrace.replay.rebuild.candidate import Candidate, as_stored, build
-from headrace.replay.rebuild.ranking import Ranked, rank_together
+from headrace.replay.rebuild.ranking import Ranked, rank_together, staged_sources
 from headrace.replay.rebuild.work_tables import WorkTables
-from headrace.replay.runs import FORCED, Finding, Run
-from headrace.replay.stage.steps import DAMAGED, FAILED, Staged
+from headrace.replay.runs.record import Finding, Run
+from headrace.replay.stage.steps import DAMAGED, FAILED, FILINGS_SCHEMA, Staged
 
 #: These hold the day that they happen on. Any other error is an outage or a conflict, and concerns every day.
 DAY_FAULTS = (Damaged, QueryError, OutOfMemory)
@@ -22,22 +23,6 @@ DAY_FAULTS = (Damaged, QueryError, OutOfMemory)
 SMALL_DAY_BYTES = 1_000_000
 TOGETHER_BYTES = 32_000_000
 FEWEST_TOGETHER = 3
-
-
-@dataclass(frozen=True)
-class Consent:
-    """What the operator has allowed, by the command and its flags."""
-
-    #: Publish even if the spec's checks fail.
-    force: bool = False
-    #: Whether `force` also accepts the loss of published messages. That of `replay` does; that of `load` does not.
-    covers_losses: bool = True
-    #: For each day, the loads that this very command has asked to set aside.
-    replacing: Mapping[date, frozenset[str]] = field(default_factory=dict)
-
-    @property
-    def accepts_losses(self) -> bool:
-        return self.force and self.covers_losses
 
 
 @dataclass(frozen=True)
@@ -49,71 +34,99 @@ class StagedDay:
     published: Run | None
     #: The day's last run, if it was held.
     held: Run | None
-    #: These two are known only if the day was ranked together with others.
+    #: A condition that no other command has published since before the day was ranked.
+    undisturbed: str = "FALSE"
+    #: In a dry run, a subquery of `_daily` as the days before this one would have left it.
+    foreseen: str = ""
+    #: These two are worked out only if the day was ranked together with others.
     ranked: Ranked | None = None
-    has_rows_in_tables: bool = True
+    has_streamed_rows: bool = True
 
 
-@contextmanager
-def ranked_together(job: Job, days: Mapping[date, StagedDay]) -> Iterator[dict[date, StagedDay]]:
-    """The same days, with the small ones ranked at once. If that fails, each is left to be built by itself."""
-    small, room = {}, TOGETHER_BYTES
+def stretches(days: Mapping[date, StagedDay]) -> Iterator[dict[date, StagedDay]]:
+    """The days in order, with neighbours that can be ranked together in one stretch, and any other by itself."""
+    small: dict[date, StagedDay] = {}
+    room = TOGETHER_BYTES
     for day, each in days.items():
         size = sum(item.size for item in each.sources.objects)
         is_sealed = each.published and each.published.sealed
-        if size <= min(room, SMALL_DAY_BYTES) and not (is_sealed or each.staged.moved or list(_obstacles(each))):
-            small[day], room = each.staged, room - size
+        alone = size > SMALL_DAY_BYTES or is_sealed or each.staged.moved or list(_obstacles(each))
+        if small and (alone or size > room):
+            yield small
+            small, room = {}, TOGETHER_BYTES
+        if alone:
+            yield {day: each}
+        else:
+            small[day], room = each, room - size
+    if small:
+        yield small
+
+
+@contextmanager
+def ranked_together(job: Job, days: Mapping[date, StagedDay]) -> Iterator[Mapping[date, StagedDay]]:
+    """The days of one stretch, ranked at once if they are enough. If that fails, each is left to be built by itself."""
     with WorkTables(job.tables) as work:
-        ranked, known = {}, set()
         with suppress(*DAY_FAULTS):
-            if len(small) >= FEWEST_TOGETHER:
-                known, ranked = losses.days_in_tables(job.tables, small), rank_together(work, small)
-        yield {
-            day: replace(each, ranked=ranked[day], has_rows_in_tables=day in known) if day in ranked else each
-            for day, each in days.items()
-        }
+            if len(days) >= FEWEST_TOGETHER:
+                days = _ranked(work, days)
+        yield days
+
+
+def _ranked(work: WorkTables, days: Mapping[date, StagedDay]) -> dict[date, StagedDay]:
+    accepted, away = staged_sources(work, (each.staged for each in days.values()))
+    ranked = rank_together(work, days, work.saved("all_copies", f"SELECT * FROM {accepted} AS _headrace_copy"), away)
+    ranked, streamed = copies.with_exact_days_marked(work.tables, ranked), losses.days_streamed(work.tables, days)
+    return {day: replace(each, ranked=ranked[day], has_streamed_rows=day in streamed) for day, each in days.items()}
 
 
 @contextmanager
 def judged(
-    job: Job, run: Run, day: StagedDay, consent: Consent, kept_by_day: Mapping[date, int]
+    job: Job, run: Run, day: StagedDay, consent: Consent, kept_by_day: Mapping[date, int], others: Mapping[date, Run]
 ) -> Iterator[Candidate | None]:
     """Fill in the run's counts and checks. The candidate lasts as long as the block; None if it cannot be built."""
     if day.staged.moved:
         raise Conflict
     with ExitStack() as stack:
-        candidate, dropped = None, {}
-        run.checks = list(_obstacles(day))
+        candidate = None
         try:
             run.loads = [record.summary for record in job.archive.loads.records(day.sources.loads)]
             if day.published and run.sealed:
                 run.loads = day.published.loads + [load for load in run.loads if load not in day.published.loads]
-            dropped = losses.dropped_loads(job.archive.loads, day.sources, day.published)
+            run.checks = list(_obstacles(day)) or list(_if_empty(job, run.day, day))
             if not run.checks:
-                candidate = stack.enter_context(build(job.tables, run.day, day.staged, day.published, day.ranked))
+                built = build(job.tables, run.day, day.staged, day.published, day.ranked, day.foreseen)
+                candidate = stack.enter_context(built)
                 run.counts, run.reasons = candidate.counts, candidate.reasons()
-                loaded = any(item.dated and item.origin != STREAM for item in day.sources.objects)
-                run.checks += [*checks.of_an_empty_day(candidate, loaded), *checks.of_the_spec(candidate, kept_by_day)]
-                can_lose = day.has_rows_in_tables or day.published
-                if can_lose and (lost := lost_messages(job, candidate, day.sources, day.published)):
-                    accept = job.target.command(f"replay --date {run.day} --force")
-                    run.checks.append(
-                        losses.shrank(lost, None if consent.accepts_losses else accept, consent.covers_losses)
-                    )
+                if candidate.contest and run.day in candidate.contest.lost:
+                    run.rows_version = run.run_id  # Its rows depend on more than its own archive.
+                run.checks += spec_checks.of_the_spec(candidate, kept_by_day)
+                run.checks += _drift(job, run, day, others)
+                run.checks += copies.findings(candidate, _read_otherwise(job, candidate, others))
+            run.checks += _losses(job, run, day, consent, candidate)
         except DAY_FAULTS as error:
             candidate = None
             run.checks.append(failure(error))
-        if dropped and run.sealed:
-            run.checks.append(losses.replacement_when_sealed(job.target, run.day))
-        elif dropped:
-            as_asked = dropped.keys() <= consent.replacing.get(run.day, set()) or losses.is_retried(run, day.held)
-            days = f"--date {run.day}"
-            run.checks.append(losses.replacement(job.target, days, dropped.values(), as_asked, consent.covers_losses))
         if run.sealed and job.suffix and not day.sources.objects:  # A new epoch only carries such a day over.
             run.checks = [replace(check, accepted=check.forceable and not check.passed) for check in run.checks]
-        if consent.accepts_losses:
-            run.checks.append(Finding(FORCED, True, "run with --force"))
         yield candidate
+
+
+def _losses(job: Job, run: Run, day: StagedDay, consent: Consent, candidate: Candidate | None) -> Iterator[Finding]:
+    """The holds on messages and rows that the day would lose."""
+    flags, lost = f"--date {run.day}", list[Finding]()
+    if candidate:
+        if loss := loss_of(job, run.day, day):
+            accept = None if consent.accepts_losses else job.target.command(f"replay {flags} --force")
+            yield loss.finding(job, accept, consent.covers_losses)
+        if day.published and run.counts["rejected"] + run.counts["filtered"]:
+            lost += rows_lost.by_rejection(job, job.tables, day.published, candidate.rejected, consent, flags)
+        if not lost:
+            loaded = any(item.dated and item.origin != STREAM for item in day.sources.objects)
+            yield from empty_days.of_an_empty_day(candidate, loaded)
+    if dropped := replacements.dropped_loads(job.archive.loads, day.sources, day.published):
+        replaced = rows_lost.by_replacement(job, run, day.held, dropped, consent, candidate, flags)
+        lost.append(rows_lost.by_sealed_replacement(job.target, run.day) if run.sealed else replaced)
+    yield from rows_lost.as_one(lost)
 
 
 @contextmanager
@@ -122,11 +135,20 @@ def judged_again(job: Job, run: Run, published: Run, kept_by_day: Mapping[date, 
     overridden = {check.name for check in published.failed}
     with as_stored(job.tables, run.day, published.counts) as candidate:
         try:
-            found = checks.of_the_spec(candidate, kept_by_day)
+            found = spec_checks.of_the_spec(candidate, kept_by_day)
             run.checks = [replace(check, accepted=not check.passed and check.name in overridden) for check in found]
         except DAY_FAULTS as error:
             run.checks = [failure(error)]
         yield candidate
+
+
+def _drift(job: Job, run: Run, day: StagedDay, others: Mapping[date, Run]) -> list[Finding]:
+    """Record the shape of the day's records, and judge it. Of a sealed day, only the latest arrivals were read."""
+    if run.sealed:
+        run.empty_values = day.published.empty_values if day.published else None
+        return []
+    day.staged.profile.store_in(run)
+    return list(emptied_columns.find(job.spec, run, others, job.target.command(f"replay --date {run.day} --force")))
 
 
 def failure(error: HeadraceError) -> Finding:
@@ -140,30 +162,39 @@ def _obstacles(day: StagedDay) -> Iterator[Finding]:
     yield from day.staged.faults
     if day.sources.damage:
         yield failure(Damaged(day.sources.damage))
-    # A day that had only undated messages is empty once they are refiled, and has no rows to lose.
-    if not day.sources.objects and (not day.published or (day.published.counts["kept"] and not day.published.sealed)):
-        yield checks.empty_archive(day.published.counts["kept"] if day.published else 0)
 
 
-def lost_messages(job: Job, candidate: Candidate, sources: Sources, published: Run | None) -> int:
-    """How many of the day's messages are in the tables, but not in the sources that the candidate was built from."""
-    if published and published.sealed and (deleted := losses.deleted_rows(job.tables, published)):
-        return deleted
-    if published and published.archive_fingerprint == sources.fingerprint:
-        return 0
-    # Under another time rule, even one since undone, a message that had no time may have moved to its own day. Then
-    # only rows and their copies are looked for, the streamed ones of any age among them, since those have a time.
-    alike = published and published.time_rule == job.plan.time_rule and (published.generation or 0) >= job.rule_since
-    missing = losses.missing_messages(
-        job.tables,
-        candidate.found,
-        losses.dropped_loads(job.archive.loads, sources, published).values(),
-        candidate.day,
-        streamed_since=published.started_at if published and alike else None,
-        only_timed=not alike,
-    ).get(candidate.day)
-    if missing is None:
-        return 0
-    # A row is archived before it is streamed, so it can be missing innocently only if the day has grown meanwhile.
-    grown = job.archive.sources(candidate.day).fingerprint != sources.fingerprint
-    return missing.published + (0 if grown else missing.streamed)
+def _read_otherwise(job: Job, candidate: Candidate, published: Mapping[date, Run]) -> list[date]:
+    """The days whose stored rows meet the candidate's, and may have been read by another plan."""
+    days = {candidate.day, *(candidate.contest.shared if candidate.contest else ())} & published.keys()
+    return [
+        day
+        for day in days
+        if published[day].sealed or (day != candidate.day and published[day].plan != job.fingerprint)
+    ]
+
+
+def _if_empty(job: Job, day: date, known: StagedDay) -> Iterator[Finding]:
+    """A published day that had only undated messages is empty once they are refiled, but has no rows to lose."""
+    published = known.published
+    if not (known.sources.objects or (published and (published.sealed or not published.counts["kept"]))):
+        loss = loss_of(job, day, known)
+        yield empty_days.empty_archive(
+            published.counts["kept"] if published else 0, loss.finding(job, None) if loss else None
+        )
+
+
+def loss_of(job: Job, day: date, known: StagedDay) -> losses.Loss | None:
+    published, sources = {day: known.published} if known.published else {}, {day: known.sources}
+    unchanged = known.published and known.published.archive_fingerprint == known.sources.fingerprint
+    if unchanged or not (known.has_streamed_rows or known.published):
+        return losses.find(job, sources, published, None, job.plan.time_rule).get(day)
+    with WorkTables(job.tables) as work:
+        filings = work.staged("filings", FILINGS_SCHEMA, known.staged.uris["filings"])
+        return losses.find(job, sources, published, filings, job.plan.time_rule).get(day)
+
+
+def accept_loss(job: Job, run: Run, known: StagedDay) -> None:
+    """Call this once the run has published in spite of `archive_shrank`."""
+    with WorkTables(job.tables) as work:
+        losses.accept(job, run, known.sources, work.staged("filings", FILINGS_SCHEMA, known.staged.uris["filings"]))

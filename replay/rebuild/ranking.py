@@ -1,16 +1,24 @@
 """Choosing the winner among each event's staged copies, for one day or for many small ones at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any
 
 import pyarrow as pa
 
 from headrace import schema
+from headrace.decode.decoder import ADDED_FIELDS
+from headrace.messages import LOADED_ID
+from headrace.replay.rebuild.reasons import reasons_by_day
 from headrace.replay.rebuild.work_tables import WorkTables
 from headrace.replay.stage.steps import Staged
-from headrace.tables import COUNTS, REJECTED_SCHEMA, listed
+from headrace.tables import view
+from headrace.tables.definitions import COUNTS, REJECTED_SCHEMA, listed
+
+#: A condition that a row came from a loaded file.
+IS_LOADED = f"REGEXP_CONTAINS(_message_id, '^{LOADED_ID}')"
 
 
 @dataclass(frozen=True)
@@ -21,62 +29,125 @@ class Ranked:
     rows: str
     rejected: str
     losers: str
-    #: The `message_id` and `publish_time` of every record.
+    #: The `event_date`, `message_id` and `publish_time` of every record.
     messages: str
+    #: Every accepted copy, those that share their key with another, and the best of those. All are like `_daily`.
+    copies: str
+    rivals: str
+    winners: str
     counts: dict[str, int]
+    #: False if it is known that no other day has any of its keys.
+    may_share_keys: bool = True
+    #: The rest is known only for days that were ranked together. This is False if all its copies are exact.
+    copies_may_differ: bool = True
+    reasons: dict[str, int] | None = None
+    #: For each of the texts above, the table of all the days that it takes this day from.
+    parts_of: dict[str, str] = field(default_factory=dict)
+    #: The columns of each report. The days share this, so that only the first has to find them out.
+    report_columns: dict[str, list[str]] = field(default_factory=dict)
 
 
 def staged_sources(work: WorkTables, staged: Iterable[Staged]) -> tuple[str, str]:
     """The accepted copies, with the columns of `_daily`, and the records that were turned away."""
     row_schema, staged = work.tables.row_schema, list(staged)
     rows, turned_away = ([uri for each in staged for uri in each.uris[kind]] for kind in ("rows", "turned_away"))
-    copies = work.staged("copies", pa.schema(map(schema.unmarked, row_schema)), rows)
-    values = {name: _with_json(name, field) for field in row_schema for name in [schema.quoted(field.name)]}
+    written = pa.schema(map(schema.unmarked, [*work.tables.columns, *ADDED_FIELDS]))
+    copies = work.staged("copies", written, rows)
+    values = {
+        name: _as_stored(name, written.field(column.name), column)
+        for column in row_schema
+        for name in [schema.quoted(column.name)]
+    }
     if any(name != value for name, value in values.items()):
         selected = ", ".join(f"{value} AS {name}" for name, value in values.items())
         copies = f"(SELECT {selected} FROM {copies} AS _headrace_copy)"
-    return copies, work.staged("away", REJECTED_SCHEMA, turned_away)
+    return with_repeats_numbered(work, copies, row_schema.names), work.staged("away", REJECTED_SCHEMA, turned_away)
 
 
-def rank_together(work: WorkTables, days: Mapping[date, Staged]) -> dict[date, Ranked]:
-    """Each statement has a fixed cost, which is most of what a small day takes. These days share theirs."""
-    copies, away = staged_sources(work, days.values())
-    copies = work.saved("all_copies", f"SELECT * FROM {copies} AS _headrace_copy")
-    rows, rejected, losers, messages, counts = _rank(work, copies, away)
-    sources = [
-        work.saved("rows", f"SELECT * FROM {rows} AS _headrace_row"),
-        rejected,
-        work.saved("losers", f"SELECT * FROM {losers} AS _loser"),
-        work.saved("messages", f"SELECT * FROM {messages} AS _message"),
-    ]
-    ranked = {}
-    for day in days:
-        rows, rejected, losers, messages = (
-            f"(SELECT * FROM {each} WHERE event_date = DATE '{day}')" for each in sources
+def with_repeats_numbered(work: WorkTables, copies: str, columns: list[str]) -> str:
+    """The copies, with a key of its own for each row that repeats an earlier one of its loaded file.
+
+    These are the keys that `decode/sameness.py` gives the same rows when they are published.
+    """
+    if not work.tables.spec.keeps_repeats or work.tables.spec.message.split:
+        return copies
+    repeats = work.saved(
+        "repeats",
+        f"""SELECT DISTINCT * FROM (
+              SELECT event_date, _message_id, _publish_time, DENSE_RANK() OVER (
+                PARTITION BY event_date, _key, _publish_time, SUBSTR(_message_id, 1, 16)
+                ORDER BY LENGTH(_message_id), _message_id) AS place
+              FROM {copies} AS _headrace_copy WHERE _key IN ({_repeated_keys(copies)}) AND {IS_LOADED}
+            ) AS _headrace_place WHERE place > 1""",
+    )
+    numbered = "MD5(CONCAT(_headrace_copy._key, CAST(CAST(_headrace_repeat.place AS STRING) AS BYTES)))"
+    key = f"IF(_headrace_repeat.place IS NULL, _headrace_copy._key, {numbered}) AS _key"
+    selected = (key if name == "_key" else f"_headrace_copy.{schema.quoted(name)}" for name in columns)
+    same = (
+        f"_headrace_repeat.{name} = _headrace_copy.{name}" for name in ("event_date", "_message_id", "_publish_time")
+    )
+    return f"""(SELECT {", ".join(selected)} FROM {copies} AS _headrace_copy
+        LEFT JOIN {repeats} AS _headrace_repeat ON {" AND ".join(same)})"""
+
+
+def rank_together(work: WorkTables, days: Iterable[date], copies: str, away: str) -> dict[date, Ranked]:
+    """Each statement has a fixed cost, which is most of what a small day takes. These days share theirs.
+
+    `copies` should be a table, since it is read many times.
+    """
+    whole, counts = _rank(work, copies, away)
+    sources = {name: getattr(whole, name) for name in ("rejected", "copies", "rivals", "winners")} | {
+        name: work.saved(name, f"SELECT * FROM {getattr(whole, name)} AS _headrace_row")
+        for name in ("rows", "losers", "messages")
+    }
+    sharing = _days_that_share_keys(work, whole.copies) if work.tables.spans_days else set()
+    reasons = reasons_by_day(work.tables.warehouse, whole.rejected)
+
+    def part(day: date) -> Ranked:
+        own: dict[str, Any] = {
+            name: f"(SELECT * FROM {each} WHERE event_date = DATE '{day}')" for name, each in sources.items()
+        }
+        return Ranked(
+            **own,
+            counts=counts.get(day, dict.fromkeys(COUNTS, 0)),
+            may_share_keys=day in sharing,
+            reasons=reasons.get(day, {}),
+            parts_of={own[name]: each for name, each in sources.items()},
+            report_columns=whole.report_columns,
         )
-        ranked[day] = Ranked(rows, rejected, losers, _identities(messages), counts.get(day, dict.fromkeys(COUNTS, 0)))
-    return ranked
+
+    return {day: part(day) for day in days}
 
 
 def rank(work: WorkTables, day: date, copies: str, away: str) -> Ranked:
     """One day by itself. It may be large, so its rows are not written anywhere until it publishes."""
-    rows, rejected, losers, messages, counts = _rank(work, copies, away)
-    return Ranked(rows, rejected, losers, _identities(messages), counts.get(day, dict.fromkeys(COUNTS, 0)))
+    whole, counts = _rank(work, copies, away)
+    return replace(whole, counts=counts.get(day, dict.fromkeys(COUNTS, 0)))
 
 
-def _identities(messages: str) -> str:
-    return f"(SELECT message_id, publish_time FROM {messages} AS _message)"
-
-
-def _rank(work: WorkTables, copies: str, away: str) -> tuple[str, str, str, str, dict[date, dict[str, int]]]:
-    """The fields of Ranked, over all the days in these sources. Most keys come once, so only the others are ranked."""
-    tables, names = work.tables, work.tables.row_schema.names
-    rivals = work.saved(
-        "rivals",
-        f"SELECT * FROM {copies} AS _headrace_copy "
-        f"WHERE _key IN (SELECT _key FROM {copies} AS _each GROUP BY _key HAVING COUNT(*) > 1)",
+def _days_that_share_keys(work: WorkTables, copies: str) -> set[date]:
+    """The days of these copies that have a key of another day, among them or in `_daily`."""
+    tables = work.tables
+    found = tables.warehouse.query(
+        f"""SELECT DISTINCT event_date FROM {copies} AS _headrace_copy WHERE _key IN (
+              SELECT _key FROM (
+                SELECT event_date, _key FROM {copies} AS _headrace_copy
+                UNION ALL SELECT event_date, _key FROM {tables.warehouse.ref(tables.daily)} AS _headrace_row
+                WHERE _key IN (SELECT _key FROM {copies} AS _headrace_copy)
+              ) AS _headrace_key GROUP BY _key HAVING MIN(event_date) != MAX(event_date))"""
     )
-    winners = work.saved("winners", tables.winners(rivals, names))
+    return set(found["event_date"].to_pylist())
+
+
+def _repeated_keys(copies: str) -> str:
+    return f"SELECT _key FROM {copies} AS _headrace_each GROUP BY _key HAVING COUNT(*) > 1"
+
+
+def _rank(work: WorkTables, copies: str, away: str) -> tuple[Ranked, dict[date, dict[str, int]]]:
+    """All the days in these sources as one, and each day's counts. Only the keys that come twice are ranked."""
+    tables, names = work.tables, work.tables.row_schema.names
+    rivals = work.saved("rivals", f"SELECT * FROM {copies} AS _headrace_copy WHERE _key IN ({_repeated_keys(copies)})")
+    winners = work.saved("winners", view.winners(tables, rivals, names))
     rows = f"""(SELECT {listed(names)} FROM {copies} AS _headrace_copy
         WHERE NOT EXISTS (SELECT 1 FROM {winners} AS _headrace_winner WHERE _headrace_winner._key = _headrace_copy._key)
         UNION ALL SELECT {listed(names)} FROM {winners} AS _headrace_winner)"""
@@ -109,7 +180,9 @@ def _rank(work: WorkTables, copies: str, away: str) -> tuple[str, str, str, str,
     sizes: dict[date, Counter[str]] = defaultdict(Counter)
     for row in found.to_pylist():
         sizes[row["event_date"]][row["kind"]] = row["n"]
-    return rows, rejected, losers, messages, {day: _counts(each) for day, each in sizes.items()}
+    return Ranked(rows, rejected, losers, messages, copies, rivals, winners, {}), {
+        day: _counts(each) for day, each in sizes.items()
+    }
 
 
 def _counts(sizes: Counter[str]) -> dict[str, int]:
@@ -122,17 +195,18 @@ def _counts(sizes: Counter[str]) -> dict[str, int]:
     return {"raw": sum(outcomes.values()), **outcomes}
 
 
-def _with_json(value: str, field: pa.Field, depth: int = 0) -> str:
-    """SQL for a staged value with its JSON, which Parquet can only hold as text, as JSON again."""
-    if schema.unmarked(field).equals(field, check_metadata=True):
+def _as_stored(value: str, written: pa.Field, field: pa.Field, depth: int = 0) -> str:
+    """SQL for a staged value with its records' fields in the stored order, and its JSON, which was text, as JSON."""
+    if written.equals(field, check_metadata=True):
         return value
     if pa.types.is_list(field.type):
-        element = field.with_type(field.type.value_type)
-        return schema.mapped(value, lambda item: _with_json(item, element, depth + 1), depth)
+        was, element = (each.with_type(each.type.value_type) for each in (written, field))
+        return schema.mapped(value, lambda item: _as_stored(item, was, element, depth + 1), depth)
     if pa.types.is_struct(field.type):
         names = {schema.quoted(child.name): child for child in field.type}
         children = ", ".join(
-            f"{_with_json(f'{value}.{name}', child, depth)} AS {name}" for name, child in names.items()
+            f"{_as_stored(f'{value}.{name}', written.type.field(child.name), child, depth)} AS {name}"
+            for name, child in names.items()
         )
         return f"IF({value} IS NULL, NULL, STRUCT({children}))"
     return f"PARSE_JSON({value}, wide_number_mode => 'round')"

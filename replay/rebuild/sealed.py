@@ -4,24 +4,26 @@ from datetime import date
 
 from headrace.replay.rebuild.work_tables import WorkTables, absent_from
 from headrace.schema import quoted
-from headrace.tables import DUPLICATES_SCHEMA, listed
+from headrace.tables.definitions import DUPLICATES_SCHEMA, Tables, listed
 
 
 def with_stored(work: WorkTables, day: date, copies: str, away: str) -> tuple[str, str, str]:
     """Tables of a sealed day's copies, of what it turned away and of its losers, with the staged ones added.
 
-    What was kept or counted as a duplicate stands. What was turned away is judged again if it has come again.
+    What was kept or counted as a duplicate stands, but a row that lost to another day's is ranked anew. What was turned
+    away is judged again if it has come again.
     """
     tables, names = work.tables, listed(work.tables.row_schema.names)
     ids = "(SELECT _message_id AS message_id, _publish_time AS publish_time FROM {} AS _headrace_row)".format
-    rows, turned_away = (
+    kept, beaten, turned_away = (
         f"(SELECT * FROM {tables.warehouse.ref(table)} AS _headrace_record WHERE event_date = DATE '{day}')"
-        for table in (tables.daily, tables.rejected)
+        for table in (tables.daily, tables.beaten, tables.rejected)
     )
+    rows = f"(SELECT {names} FROM {kept} AS _headrace_row UNION ALL SELECT {names} FROM {beaten} AS _headrace_row)"
     losers = work.saved(
-        "losers",
-        f"SELECT {listed(DUPLICATES_SCHEMA.names)} FROM {tables.warehouse.ref(tables.duplicates)} AS _loser "
-        f"WHERE event_date = DATE '{day}'",
+        "stored_losers",
+        f"SELECT {listed(DUPLICATES_SCHEMA.names)} FROM {tables.warehouse.ref(tables.duplicates)} AS _headrace_record "
+        f"WHERE event_date = DATE '{day}' AND {absent_from(ids(beaten))}",
     )
     standing = f"({ids(rows)} UNION ALL (SELECT message_id, publish_time FROM {losers} AS _loser WHERE NOT elsewhere))"
     all_copies = work.saved(
@@ -35,6 +37,11 @@ def with_stored(work: WorkTables, day: date, copies: str, away: str) -> tuple[st
         f"SELECT * FROM {turned_away} AS _headrace_record WHERE {absent_from(away)} AND {absent_from(ids(copies))}",
     )
     return all_copies, all_away, losers
+
+
+def beaten_rows(tables: Tables, day: date) -> int:
+    sql = f"SELECT COUNT(*) AS n FROM {tables.warehouse.ref(tables.beaten)} WHERE event_date = @day"
+    return int(tables.warehouse.query(sql, {"day": day})["n"][0].as_py())
 
 
 def with_removed_columns(work: WorkTables, day: date, rows: str, columns: list[str]) -> tuple[str, list[str]]:

@@ -1,13 +1,13 @@
-"""The tables that a rebuild makes for itself, and the condition by which their records are matched."""
+"""The tables that a rebuild makes for itself, and the SQL by which their records are matched."""
 
 from typing import Self
 
 import pyarrow as pa
 
 from headrace.messages import RECORD_SUFFIX
-from headrace.tables import SCRATCH, Tables
+from headrace.services.warehouse import Parameters
+from headrace.tables.definitions import SCRATCH, Tables
 from headrace.timed_names import timed_name
-from headrace.warehouse import Parameters
 
 
 class WorkTables:
@@ -51,3 +51,13 @@ def absent_from(source: str, by_message: bool = False, prefix: str = "") -> str:
         f"NOT EXISTS (SELECT 1 FROM {source} AS _other "
         f"WHERE {theirs} = {ours} AND _other.publish_time = _headrace_record.{prefix}publish_time)"
     )
+
+
+def recorded_messages(tables: Tables) -> str:
+    """A subquery of the records that the published runs saw. The `outcome` of one that another day owns is null."""
+    ref = tables.warehouse.ref
+    return f"""(SELECT event_date, _message_id AS message_id, _publish_time AS publish_time, 'kept' AS outcome
+        FROM {ref(tables.daily)}
+        UNION ALL SELECT event_date, message_id, publish_time, IF(elsewhere, NULL, 'duplicates')
+        FROM {ref(tables.duplicates)}
+        UNION ALL SELECT event_date, message_id, publish_time, outcome FROM {ref(tables.rejected)})"""

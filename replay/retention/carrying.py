@@ -1,8 +1,6 @@
-"""Carrying sealed days over to a new epoch. Their rows keep their keys and days, and are cast to the new types."""
+"""Carrying sealed days over to a new epoch. Their rows keep their days and values, and take the new types and keys."""
 
-import logging
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import date
 
 import pyarrow as pa
@@ -11,42 +9,57 @@ from headrace.archive.objects import STREAM, Archived
 from headrace.archive.sources import Sources
 from headrace.display import counted
 from headrace.errors import QueryError, UsageError
-from headrace.job import Job
-from headrace.replay.rebuild.candidate import commit
-from headrace.replay.runs import Run
-from headrace.schema import element_type, mapped, quoted, sql_type, type_name
-from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA, listed
+from headrace.plan.job import Job
+from headrace.replay.retention import rekeying
+from headrace.replay.runs.committing import commit
+from headrace.replay.runs.record import Run
+from headrace.schema import element_type, quoted, sql_type, type_name
+from headrace.services.warehouse import Table
+from headrace.spec import Column
+from headrace.tables import scrubbing
+from headrace.tables.casting import cast
+from headrace.tables.definitions import DUPLICATES_SCHEMA, REJECTED_SCHEMA, among, listed
 from headrace.timed_names import time_of
 
-log = logging.getLogger(__name__)
 
-
-def carry(old: Job, new: Job, sealed: Mapping[date, Run]) -> None:
-    """Raises UsageError, naming the column and the day, if a value cannot be cast."""
+def carry(old: Job, new: Job, sealed: Mapping[date, Run], force: bool) -> None:
+    """Raises UsageError if a value cannot be cast. Without `force`, also if one would be lost or a key is unknown."""
     if not sealed:
         return
     warehouse, ref = old.tables.warehouse, old.tables.warehouse.ref
     stored = {field.name.lower(): field for field in warehouse.schema(old.tables.daily) or []}
-    if lost := [name for name in _left_out(stored.values(), new.tables.row_schema) if name not in new.spec.unstored]:
-        log.warning(
-            "The spec no longer has %s. Switching drops those values for good from %s, whose raw data has expired. "
-            "To keep them, put them back in the spec before the switch.",
-            *(", ".join(lost), counted(len(sealed), "sealed day")),
+    applied = rekeying.applied_spec(old)
+    origins = {name: stored[was.lower()] for name, was in _origins(applied.columns, new, stored).items()}
+    wanted = [field for field in new.tables.row_schema if field.name in origins]
+    if not force and (lost := [each for field in wanted for each in _fields_left_out(origins[field.name], field)]):
+        raise UsageError(
+            f"The spec no longer has {', '.join(lost)}, and {counted(len(sealed), 'sealed day')} would lose those "
+            "values for good. Nothing was switched. Put them back in the spec, or drop them: "
+            + old.target.command("replay --all --force")
         )
     values = {
-        field.name: _cast(quoted(field.name), stored[field.name.lower()], field, new.spec.timezone, 0)
-        for field in new.tables.row_schema
-        if field.name.lower() in stored
+        each.name: cast(quoted(origins[each.name].name), origins[each.name], each, new.spec.timezone, 0)
+        for each in wanted
     }
-    days = f"WHERE event_date IN ({', '.join(f'DATE {str(day)!r}' for day in sealed)})"
+    # A column that has left the spec stays in the table, as it does without a switch.
+    settled = {name.lower() for name in (*new.spec.unstored, *(field.name for field in origins.values()))}
+    left = [field for name, field in stored.items() if name not in settled]
+    warehouse.ensure_table(Table(new.tables.daily, pa.schema([*new.tables.row_schema, *left]), "event_date"))
+    days = f"WHERE {among(sealed)}"
     try:
-        warehouse.query(
-            f"INSERT INTO {ref(new.tables.daily)} ({listed(values)}) "
-            f"SELECT {', '.join(values.values())} FROM {ref(old.tables.daily)} AS _headrace_row {days}"
-        )
+        for source, into, more in (
+            (old.tables.daily, new.tables.daily, left),
+            (old.tables.beaten, new.tables.beaten, []),
+        ):
+            every = values | {field.name: quoted(field.name) for field in more}
+            selected = ", ".join(f"{value} AS {quoted(name)}" for name, value in every.items())
+            rows = f"(SELECT {selected} FROM {ref(source)} AS _headrace_row {days})"
+            renamed = {name: field.name for name, field in origins.items()}
+            with rekeying.with_new_keys(new, applied, renamed, rows, list(every), force) as keyed:
+                warehouse.query(f"INSERT INTO {ref(into)} ({listed(every)}) SELECT * FROM {keyed} AS _headrace_row")
     except QueryError:
-        for field in (field for field in new.tables.columns if values.get(field.name, "`")[0] != "`"):
-            _refuse_uncastable(old, stored[field.name.lower()], field, values[field.name], sealed)
+        for field in (field for field in wanted if values[field.name][0] != "`"):
+            _refuse_uncastable(old, origins[field.name], field, values[field.name], sealed)
         raise
     for source, into, schema in (
         (old.tables.rejected, new.tables.rejected, REJECTED_SCHEMA),
@@ -55,21 +68,34 @@ def carry(old: Job, new: Job, sealed: Mapping[date, Run]) -> None:
         names = listed(schema.names)
         warehouse.query(f"INSERT INTO {ref(into)} ({names}) SELECT {names} FROM {ref(source)} AS _headrace_row {days}")
     if new.spec.unstored:
-        warehouse.query(new.tables.unquoting_rejections("TRUE"))
+        warehouse.query(scrubbing.unquoting_rejections(new.tables, "TRUE"))
     for run in sealed.values():
-        commit(
-            new.tables, replace(run.amended("expiry"), archive_fingerprint=Sources().fingerprint, objects=0), None, []
-        )
+        carried = run.amended("expiry", archive_fingerprint=Sources().fingerprint, objects=0, manifest=None)
+        commit(new.tables, carried, None, [])
 
 
-def _left_out(stored: Iterable[pa.Field], wanted: Iterable[pa.Field]) -> Iterator[str]:
-    """The stored columns that are not wanted, and such fields of a RECORD as `column.field`."""
-    by_name = {field.name.lower(): field for field in wanted}
-    for was in stored:
-        if (field := by_name.get(was.name.lower())) is None:
-            yield was.name
-        elif type_name(was) == type_name(field) == "RECORD":
-            yield from (f"{was.name}.{name}" for name in _left_out(element_type(was), element_type(field)))
+def _origins(applied: Mapping[str, Column], new: Job, stored: Container[str]) -> dict[str, str]:
+    """The stored column that each new one takes its values from: its own, or the one that it was renamed from."""
+    names = new.tables.row_schema.names
+    gone = {name: column for name, column in applied.items() if name.lower() in stored and name not in new.spec.columns}
+    renamed = {
+        name: was
+        for name, column in new.spec.columns.items()
+        for was, before in gone.items()
+        if name in names and rekeying.reads_alike(was, before, name, column)
+    }
+    return renamed | {name: name for name in names if name.lower() in stored}
+
+
+def _fields_left_out(was: pa.Field, field: pa.Field) -> Iterator[str]:
+    """The fields of a stored RECORD that its new type lacks, as `column.field`."""
+    if type_name(was) == type_name(field) == "RECORD":
+        wanted = {child.name.lower(): child for child in element_type(field)}
+        for child in element_type(was):
+            names = (
+                _fields_left_out(child, wanted[child.name.lower()]) if child.name.lower() in wanted else [child.name]
+            )
+            yield from (f"{was.name}.{name}" for name in names)
 
 
 def _refuse_uncastable(old: Job, was: pa.Field, field: pa.Field, value: str, days: Iterable[date]) -> None:
@@ -81,48 +107,8 @@ def _refuse_uncastable(old: Job, was: pa.Field, field: pa.Field, value: str, day
             raise UsageError(
                 f"columns.{field.name}: the sealed day {day} has a {sql_type(was)} that cannot be cast to "
                 f"{sql_type(field)}, and no raw data to rebuild it from. Nothing was switched. Choose a type that "
-                f"holds it, such as STRING, or mend that value in {old.tables.daily}. The warehouse said: {error}"
+                f"holds it, such as STRING. The warehouse said: {error}"
             ) from error
-
-
-def _cast(value: str, was: pa.Field, field: pa.Field, zone: str, depth: int) -> str:
-    """SQL that fails on a value which the new type cannot hold. Going through its text keeps 2.5 from becoming 3."""
-    if sql_type(was) == sql_type(field):
-        return value
-    old, new = type_name(was), type_name(field)
-    is_list, was_list = pa.types.is_list(field.type), pa.types.is_list(was.type)
-    if is_list:
-        items = value if was_list else f"IF({value} IS NULL, [], [{value}])"
-        element, old_element = (
-            field.with_type(field.type.value_type),
-            was.with_type(was.type.value_type) if was_list else was,
-        )
-        return mapped(items, lambda item: _cast(item, old_element, element, zone, depth + 1), depth)
-    if new in ("JSON", "STRING") and (new == "JSON" or was_list or old == "RECORD"):
-        return f"IF({value} IS NULL, NULL, {'TO_JSON' if new == 'JSON' else 'TO_JSON_STRING'}({value}))"
-    if was_list or (old == "RECORD") != (new == "RECORD"):
-        empty = f"COALESCE(ARRAY_LENGTH({value}), 0) = 0" if was_list else f"{value} IS NULL"
-        return f"IF({empty}, CAST(NULL AS {sql_type(field)}), ERROR('it has another shape'))"
-    if new == "RECORD":
-        children = {child.name.lower(): child for child in was.type}
-        parts = (
-            _cast(f"{value}.{quoted(child.name)}", children[child.name.lower()], child, zone, depth)
-            if child.name.lower() in children
-            else f"CAST(NULL AS {sql_type(child)})"
-            for child in field.type
-        )
-        named = ", ".join(f"{part} AS {quoted(child.name)}" for part, child in zip(parts, field.type, strict=True))
-        return f"IF({value} IS NULL, NULL, STRUCT({named}))"
-    if "TIMESTAMP" in (old, new) and {old, new} & {"DATE", "DATETIME"}:
-        return f"{new}({value}, '{zone}')"
-    if {old, new} in ({"DATE", "DATETIME"}, {"INT64", "BOOL"}):
-        return f"CAST({value} AS {new})"
-    text = (
-        f"COALESCE(JSON_VALUE({value}), NULLIF(TO_JSON_STRING({value}), 'null'))"
-        if old == "JSON"
-        else f"CAST({value} AS STRING)"
-    )
-    return f"TIMESTAMP({text}, '{zone}')" if new == "TIMESTAMP" else f"CAST({text} AS {new})"
 
 
 def settled_records(old: Job, day: date, items: Iterable[Archived]) -> set[tuple[str, object]]:

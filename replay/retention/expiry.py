@@ -19,14 +19,18 @@ from headrace.archive.catalog import Catalog
 from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.sources import Listing, Sources
 from headrace.errors import Conflict
-from headrace.job import Job
-from headrace.replay import refiling, runs
+from headrace.plan.job import Job
 from headrace.replay.erase import removal
 from headrace.replay.erase.rows import former_reports_of
-from headrace.replay.rebuild.candidate import commit
-from headrace.replay.runs import Run, Standing
-from headrace.tables import COUNTS
-from headrace.timed_names import time_of
+from headrace.replay.planning import survey
+from headrace.replay.planning.planner import Outlook
+from headrace.replay.rebuild import refiling
+from headrace.replay.runs.committing import commit
+from headrace.replay.runs.record import Run
+from headrace.services import local_files
+from headrace.tables import scrubbing
+from headrace.tables.definitions import COUNTS, among
+from headrace.timed_names import ABANDONED_AFTER, time_of
 
 DAYS_NAMED = 10
 
@@ -39,6 +43,7 @@ class Expired:
     days_sealed: int = 0
     messages_expired: int = 0
     files_expired: int = 0
+    dead_letters_expired: int = 0
     #: The pending and held days that have something past its retention.
     days_spared: int = 0
 
@@ -50,11 +55,11 @@ def now() -> datetime:
 def expire(job: Job) -> Expired:
     result, spared = Expired(), set[date]()
     if job.spec.retention.tables:
-        standing = Standing.read(job, Listing.of_no_days())
-        result.days_expired = _expire_rows(job, standing)
-        spared |= standing.past & standing.held.keys()
+        seen = survey.outlook(job, Listing.of_no_days())
+        result.days_expired = _expire_rows(job, seen)
+        spared |= {day.date for day in seen.days if day.past and day.held}
     if job.spec.retention.archive:
-        spared |= _expire_messages(job, Standing.read(job), result)
+        spared |= _expire_messages(job, survey.outlook(job), result)
     if spared:
         named = ", ".join(map(str, sorted(spared)[:DAYS_NAMED])) + ", ..." * (len(spared) > DAYS_NAMED)
         log.warning(
@@ -62,32 +67,42 @@ def expire(job: Job) -> Expired:
             *(named, job.target.command("replay --pending")),
         )
     result.days_spared = len(spared)
+    # Rewrite even if nothing expired just now: an earlier `tidy` may have been killed after it deleted data.
+    local_files.rewrite(job.target)
     return result
 
 
-def _expire_rows(job: Job, standing: Standing) -> int:
+def _expire_rows(job: Job, seen: Outlook) -> int:
     """Returns how many published days lost their rows."""
     tables, warehouse, count = job.tables, job.tables.warehouse, 0
-    held = "".join(f" AND event_date != DATE '{day}'" for day in standing.held)
-    past = f"event_date < DATE '{runs.first_day_kept(job.spec)}'{held}"
-    due = [run for day, run in standing.published.items() if run.plan and day in standing.past - standing.held.keys()]
+    past = f"event_date < DATE '{survey.first_day_kept(job)}' AND NOT {among(seen.dates('held'))}"
+    due = [day.published for day in seen.days if day.published and day.step == "expire"]
     streamed = warehouse.query(f"SELECT 1 AS found FROM {warehouse.ref(tables.live)} WHERE {past} LIMIT 1")
     if not (due or len(streamed)):
         return 0
     warehouse.discard_deleted()
     warehouse.query(f"DELETE FROM {warehouse.ref(tables.live)} WHERE {past}")
-    warehouse.query(tables.unquoting_findings(past))
-    names = [tables.daily, tables.rejected, tables.duplicates, *job.spec.reports, *former_reports_of(job)]
+    warehouse.query(scrubbing.unquoting_findings(tables, past))
+    warehouse.query(scrubbing.forgetting_field_names(tables, past))
+    names = [
+        tables.daily,
+        tables.beaten,
+        tables.rejected,
+        tables.duplicates,
+        *job.spec.reports,
+        *former_reports_of(job),
+    ]
     deletes = [f"DELETE FROM {warehouse.ref(name)} WHERE event_date = @event_date" for name in names]
     for run in due:
         # `rows_version` stays, so the reports that looked back on the day keep their figures.
         with suppress(Conflict):  # The next `tidy` looks at the day again.
-            commit(tables, run.amended("expiry", plan="", counts=dict.fromkeys(COUNTS, 0), checks=[]), run, deletes)
+            emptied = run.amended("expiry", plan="", counts=dict.fromkeys(COUNTS, 0), checks=[])
+            commit(tables, replace(emptied, empty_values=None, unnamed_fields=None), run, deletes)
             count += 1
     return count
 
 
-def _expire_messages(job: Job, standing: Standing, result: Expired) -> set[date]:
+def _expire_messages(job: Job, seen: Outlook, result: Expired) -> set[date]:
     """Returns the days that are spared."""
     assert job.spec.retention.archive is not None
     archive, before = job.archive, now() - job.spec.retention.archive
@@ -98,27 +113,44 @@ def _expire_messages(job: Job, standing: Standing, result: Expired) -> set[date]
             return time_of(item.part) < before
         return finished(item.origin) and record(item.origin).loaded_at < before
 
-    # Whatever is filed for a day after `standing` was read is neither among its sources nor known to be set aside.
+    # Whatever is filed for a day after the listing is neither among its sources nor known to be set aside.
     waiting = set(refiling.left_in_retired_epochs(job, catalog))
     due: dict[date, list[Archived]] = defaultdict(list)
     for item in filter(is_due, archive.every_object([job.epoch, *catalog.retired])):
         due[item.day] += [] if item in waiting else [item]
-    unsettled = {*standing.pending, *standing.held}
+    unsettled = set(seen.dates("pending", "held"))
     for day in sorted(due.keys() - unsettled):
-        sources = standing.archived.get(day) or archive.sources(day)
-        counting = sources.every_object if day in standing.archived else ()
+        sources = seen.listing.days.get(day) or archive.sources(day)
+        counting = sources.every_object if day in seen.listing.days else ()
         left_out = sources.set_aside | sources.withheld
         leaving = [item for item in due[day] if not item.name.startswith(f"{job.epoch}/") or item.origin in left_out]
-        if not set(counting).isdisjoint(due[day]) and _seal(job, day, standing.published.get(day)):
-            result.days_sealed += day not in standing.sealed
+        published = seen.recorded.published.get(day)
+        if not set(counting).isdisjoint(due[day]) and _seal(job, day, published):
+            result.days_sealed += not (published and published.sealed)
             leaving += counting
         result.messages_expired += _trim(job, leaving, before)
+    result.messages_expired += _drop_killed_loads(job, catalog, before)
+    from headrace.services.dead_letters import erasing as dead_letters  # No rebuild waits for Pub/Sub's client.
+
+    result.dead_letters_expired = len(dead_letters.expire(job.target, before, unsettled).messages)
     left = {item.origin for item in archive.every_object([job.epoch, *catalog.retired])}
     for name, loads in archive.loads.delivered_files().items():
         if all(load.loaded_at < before for load in loads.values()) and left.isdisjoint(loads):
             archive.loads.drop_file(name)
             result.files_expired += 1
     return {day for day in due.keys() & unsettled if due[day]}
+
+
+def _drop_killed_loads(job: Job, catalog: Catalog, before: datetime) -> int:
+    """A load that was never completed counts on no day, so its rows go without sealing one."""
+    archive, loads = job.archive, job.archive.loads
+    abandoned = now() - ABANDONED_AFTER
+    killed = {each for each in loads.unfinished() if loads.record(each).loaded_at < min(before, abandoned)}
+    if not killed:
+        return 0
+    items = archive.every_object([job.epoch, *catalog.retired])
+    killed -= loads.attempted_since(abandoned) | loads.every_finished()  # It is being run again.
+    return _trim(job, [item for item in items if item.origin in killed], before)
 
 
 def seal_arrivals(job: Job, run: Run, sources: Sources) -> None:
@@ -130,10 +162,13 @@ def seal_arrivals(job: Job, run: Run, sources: Sources) -> None:
 def _seal(job: Job, day: date, published: Run | None) -> bool:
     """False if another command has got in the way. Only a day that is past `retention.tables` has no published run."""
     run = (published or Run("", day, now(), "", status="published")).amended("expiry")
-    run = replace(run, sealed=True, archive_fingerprint=Sources().fingerprint, objects=0)
+    run = replace(run, sealed=True, archive_fingerprint=Sources().fingerprint, objects=0, manifest=None)
+    run.unnamed_fields = None
+    run.checks = [replace(check, finding=check.finding.partition(scrubbing.NEW_FIELDS)[0]) for check in run.checks]
     job.tables.warehouse.discard_deleted()
     with suppress(Conflict):
-        commit(job.tables, run, published, [job.tables.unquoting_rejections("event_date = @event_date")])
+        scrubs = (scrubbing.unquoting_rejections, scrubbing.forgetting_field_names)
+        commit(job.tables, run, published, [scrub(job.tables, "event_date = @event_date") for scrub in scrubs])
         return not Catalog.interrupt_build(job.archive.store, job.epoch).supersedes(job.epoch)
     return False
 

@@ -1,1 +1,1 @@
-"""The Beam batch job, which decodes archive objects into Parquet files for the warehouse."""
+"""The batch job, which decodes archive objects into Parquet files for the warehouse."""

@@ -1,33 +1,43 @@
-"""The Beam batch job: read each day's archive objects, decode them, and stage the result as Parquet."""
+"""The batch job as a Beam pipeline, for Dataflow or for a runner that --beam-option chooses."""
 
-from collections.abc import Iterator
+import logging
+import pkgutil
+from collections.abc import Sequence
 
 import apache_beam as beam
-from apache_beam.metrics import Metrics
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from headrace.archive.scratch import Scratch
-from headrace.job import Job
+from headrace.plan.job import Job
 from headrace.replay.stage import steps
+from headrace.replay.stage.workers import failed
 
 
-def stage_days(pipeline: beam.Pipeline, job: Job, folder: str, share: slice = slice(None)) -> None:
-    """Stage this share of the bundles that `steps.save_bundles` listed. The graph is the same size for any list."""
+def over_bundles(pipeline: beam.Pipeline, work: str, job: Job, folder: str) -> None:
+    """Call the function named `work` on each bundle saved in the folder. The graph is one size for any list."""
     _ = (
         pipeline
         | "Start" >> beam.Impulse()
-        | "List the objects" >> beam.FlatMap(_bundles, job, folder, share)
+        | "List the objects" >> beam.FlatMap(_bundles, job, folder)
         | "Share out" >> beam.Reshuffle()
-        | "Read the archive" >> beam.FlatMap(steps.read, job, folder)
-        | "Decode" >> beam.FlatMap(_decode, job, folder)
-        | "Stage" >> beam.Map(steps.write, job, folder)
+        | "Read and decode" >> beam.Map(pkgutil.resolve_name(work), job, folder)
     )
 
 
-def _bundles(_: bytes, job: Job, folder: str, share: slice) -> list[steps.Bundle]:
-    return steps.saved_bundles(Scratch(job.archive.store, folder))[share]
+def run_on_beam(work: str, job: Job, folder: str, beam_options: Sequence[str]) -> None:
+    pipeline = beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner", *beam_options]))
+    over_bundles(pipeline, work, job, folder)
+    # Beam logs a traceback for whatever a step raises, and then raises it anyway.
+    logging.getLogger("apache_beam.runners.common").setLevel(logging.CRITICAL)
+    try:
+        state = pipeline.run().wait_until_finish()
+    except RuntimeError as error:
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise error.__context__ from None
+        raise
+    if state != "DONE":
+        raise failed(f"ended as {state}")
 
 
-def _decode(piece: steps.Piece, job: Job, folder: str) -> Iterator[steps.Piece]:
-    for part in steps.decode(piece, job, folder):
-        Metrics.counter("headrace", part.kind).inc(len(part.table))
-        yield part
+def _bundles(_: bytes, job: Job, folder: str) -> list[steps.Bundle]:
+    return steps.saved_bundles(Scratch(job.archive.store, folder))

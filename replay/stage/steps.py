@@ -6,15 +6,15 @@ one day is staged as a note for that day, so that it stops no other.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import date
-from itertools import chain
+from itertools import chain, groupby, product
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from headrace import schema
@@ -23,66 +23,72 @@ from headrace.archive.objects import STREAM, Archived, Damaged
 from headrace.archive.scratch import Scratch
 from headrace.decode import Decoded
 from headrace.errors import ServiceError
-from headrace.job import Job
-from headrace.replay.runs import Finding
-from headrace.tables import DUPLICATES_SCHEMA, REJECTED_SCHEMA
+from headrace.messages import BATCH_BYTES, TIMESTAMP
+from headrace.plan.job import Job
+from headrace.replay.drift.profile import Profile
+from headrace.replay.holds import moves
+from headrace.replay.runs.record import Finding
+from headrace.services.storage import concurrently
+from headrace.tables.definitions import DUPLICATES_SCHEMA, REJECTED_SCHEMA
 
 #: The compressed size of a bundle, which is about 200,000 ordinary events.
 BUNDLE_BYTES = 8_000_000
+#: Days that are smaller than this share bundles of this size, since each call of the decoder has a fixed cost.
+SHARED_BYTES = 300_000
 
-#: The kinds of note. The first two are also the name of the check that the day then fails.
-DAMAGED, FAILED, MISFILED, MOVED, ERASED = "damaged_archive", "build_failed", "misfiled", "moved", "erased"
+#: The kinds of note. The first three are also the name of the check that the day then fails.
+DAMAGED, FAILED, MISFILED, MOVED, ERASED = "damaged_archive", "build_failed", moves.MOVES_EVENTS, "moved", "erased"
+PROFILE = "profile"
 
-#: The records that a filing does not own: as rows of `__duplicates`, and whether they have moved away from its day.
-ELSEWHERE_SCHEMA = DUPLICATES_SCHEMA.append(pa.field("moved_away", pa.bool_()))
+#: The messages that a day's objects hold, and whether each is filed among those with a readable time.
+FILINGS_SCHEMA = pa.schema(
+    {"event_date": pa.date32(), "message_id": pa.string(), "publish_time": TIMESTAMP, "dated": pa.bool_()}
+)
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Some of one day's objects, which are a worker's unit of work. They are all streamed, or all loaded."""
+    """A worker's unit of work: objects that are all streamed or all loaded, and all dated or undated, by day."""
 
-    day: date
     number: int
     objects: tuple[Archived, ...]
-
-
-@dataclass(frozen=True)
-class Piece:
-    """What passes between the steps.
-
-    Its `kind` is `streamed` or `loaded` for messages. After decoding it is `rows`, `turned_away`, or `elsewhere` for
-    the records of those messages that other days own.
-    """
-
-    day: date
-    name: str
-    kind: str
-    table: pa.Table
 
 
 @dataclass
 class Staged:
     """What the job left for one day."""
 
-    uris: dict[str, list[str]] = field(default_factory=lambda: {"rows": [], "turned_away": [], "elsewhere": []})
+    #: `elsewhere` has the records of the day's messages that other days own. `filings` lists the messages read.
+    uris: dict[str, list[str]] = field(
+        default_factory=lambda: {"rows": [], "turned_away": [], "elsewhere": [], "filings": []}
+    )
     #: Why the day cannot be built.
     faults: list[Finding] = field(default_factory=list)
+    profile: Profile = field(default_factory=Profile)
     #: Whether an object was merged or refiled between the listing and the reading.
     moved: bool = False
-    #: Among these objects are records that the plan puts on another day.
-    misfiled: set[Archived] = field(default_factory=set)
-    #: Among these are records of erased subjects, which were left out of what is staged.
+    #: Among these objects are records of erased subjects, which were left out of what is staged.
     with_erased: set[Archived] = field(default_factory=set)
+
+    def include(self, other: "Staged") -> None:
+        """Add the files and the profile of further objects, which were staged without a fault."""
+        for kind, uris in other.uris.items():
+            self.uris[kind] += uris
+        self.profile += other.profile
 
 
 def bundles(days: Mapping[date, Sequence[Archived]]) -> list[Bundle]:
-    groups = [
-        (day, group)
-        for day, found in days.items()
-        for streamed in (True, False)
-        for group in objects.grouped((item for item in found if (item.origin == STREAM) == streamed), BUNDLE_BYTES)
-    ]
-    return [Bundle(day, number, tuple(group)) for number, (day, group) in enumerate(groups)]
+    groups = []
+    for kind in product((True, False), repeat=2):
+        small = []
+        for found in days.values():
+            alike = [item for item in found if (item.origin == STREAM, item.dated) == kind]
+            if sum(item.size for item in alike) < SHARED_BYTES:
+                small += alike
+            else:
+                groups += objects.grouped(alike, BUNDLE_BYTES)
+        groups += objects.grouped(small, SHARED_BYTES)
+    return [Bundle(number, tuple(group)) for number, group in enumerate(groups)]
 
 
 def save_bundles(scratch: Scratch, found: Sequence[Bundle]) -> None:
@@ -93,37 +99,85 @@ def saved_bundles(scratch: Scratch) -> list[Bundle]:
     return msgspec.json.decode(scratch.read("bundles.json"), type=list[Bundle])
 
 
-def read(bundle: Bundle, job: Job, folder: str) -> Iterator[Piece]:
-    name = f"{bundle.day}.{bundle.number}"
-    kind = "streamed" if bundle.objects[0].origin == STREAM else "loaded"
-    with _noting_faults(job, folder, name):
-        batches = chain.from_iterable(map(job.decoder.batches, job.archive.read(bundle.objects)))
-        for number, (batch, erased) in enumerate(map(job.eraser().clean, batches)):
-            if len(erased):
-                Scratch(job.archive.store, folder).write(f"{name}.{ERASED}.txt", b"")
-            if len(batch):
-                yield Piece(bundle.day, f"{name}-{number}", kind, batch)
+def stage(bundle: Bundle, job: Job, folder: str) -> None:
+    scratch = Scratch(job.archive.store, folder)
+    days = {day: tuple(items) for day, items in groupby(bundle.objects, lambda item: item.day)}
+    shared = _decoded_together(job, days) if len(days) > 1 else {}
+    for day, items in days.items():
+        name = f"{day}.{bundle.number}"
+        with _noting_faults(job, scratch, name):
+            for number, part in enumerate([shared[day]] if shared else _decoded(job, items)):
+                if part.has_erased:
+                    scratch.write(f"{name}.{ERASED}.txt", b"")
+                _write(job, scratch, f"{name}-{number}", items[0], part)
 
 
-def decode(piece: Piece, job: Job, folder: str) -> Iterator[Piece]:
-    with _noting_faults(job, folder, piece.name):
-        # With no time of its own, a streamed event belongs to its arrival day, and a loaded one to its load's day.
-        decoded = job.decoder.decode(piece.table, None if piece.kind == "streamed" else piece.day)
-        claims = filings.claims(piece.table, decoded.parents)
-        owned = claims == filings.HERE
-        if (owned & decoded.settled & pc.not_equal(decoded.days, piece.day).to_numpy(zero_copy_only=False)).any():
-            raise _Misfiled
-        away = decoded.rejected | decoded.filtered
-        if len(rows := decoded.rows if owned.all() else decoded.rows.filter(owned[~away])):
-            yield replace(piece, kind="rows", table=rows)
-        if (away := away & owned).any():
-            days = pa.repeat(piece.day, len(away))
-            yield replace(piece, kind="turned_away", table=turned_away(decoded, away, days))
-        if not owned.all():
-            records = decoded.records.filter(~owned)
-            columns = [pa.repeat(piece.day, len(records)), records["message_id"], records["publish_time"]]
-            columns += [pa.repeat(True, len(records)), claims[~owned] == filings.MOVED_AWAY]
-            yield replace(piece, kind="elsewhere", table=pa.table(columns, schema=ELSEWHERE_SCHEMA))
+class _Part(NamedTuple):
+    """Some of a day's messages as they are filed, and their records, which `mine` marks among the decoded ones."""
+
+    messages: pa.Table
+    decoded: Decoded
+    mine: np.ndarray
+    owned: np.ndarray
+    has_erased: bool = False
+
+
+def _decoded(job: Job, items: Sequence[Archived]) -> Iterator[_Part]:
+    # With no time of its own, a streamed event belongs to its arrival day, and a loaded one to its load's day.
+    day, eraser = None if items[0].origin == STREAM else items[0].day, job.eraser()
+    for filed in chain.from_iterable(map(job.decoder.batches, job.archive.read(items))):
+        batch, erased = eraser.clean(filed)
+        decoded = job.decoder.decode(batch, day)
+        owned = filings.owned(batch, decoded.parents)
+        yield _Part(filed, decoded, np.ones(len(owned), bool), owned, len(erased) > 0)
+
+
+def _decoded_together(job: Job, days: Mapping[date, Sequence[Archived]]) -> dict[date, _Part]:
+    """Nothing if the days need a look each: if a load's day could matter, or anything is amiss with one of them."""
+    if job.spec.time and not job.spec.message.split and all(items[0].dated for items in days.values()):
+        with suppress(Exception):
+            read, size = {}, 0
+            for day, items in days.items():
+                [read[day]] = job.archive.read(items)
+                if (size := size + read[day].nbytes) > BATCH_BYTES:
+                    return {}
+            [batch] = job.decoder.batches(pa.concat_tables(read.values()))
+            if not len(job.eraser().clean(batch)[1]):
+                decoded = job.decoder.decode(batch)
+                owned = filings.owned(batch, decoded.parents)
+                places = np.repeat(np.arange(len(read)), list(map(len, read.values())))[decoded.parents]
+                return {
+                    day: _Part(read[day], decoded, places == n, owned & (places == n)) for n, day in enumerate(read)
+                }
+    return {}
+
+
+def _write(job: Job, scratch: Scratch, name: str, source: Archived, part: _Part) -> None:
+    if moves.misfiled(source.day, part.owned, part.decoded).any():
+        raise _Misfiled
+    scratch.write(f"{name}.{PROFILE}.txt", msgspec.json.encode(Profile.of(job.spec, part.decoded, part.owned)))
+    tables = outcomes(source.day, part.decoded, part.owned, part.mine) | {"filings": as_filings(source, part.messages)}
+    for kind, table in tables.items():
+        scratch.write(f"{name}.{kind}.parquet", as_parquet(table))
+
+
+def outcomes(day: date, decoded: Decoded, owned: np.ndarray, filed: np.ndarray) -> dict[str, pa.Table]:
+    """The day's tables, by kind. `filed` marks the records of its messages, and `owned` those that count on it."""
+    found, away = {}, decoded.rejected | decoded.filtered
+    if len(rows := decoded.rows if owned[~away].all() else decoded.rows.filter(owned[~away])):
+        found["rows"] = rows
+    if (away := away & owned).any():
+        found["turned_away"] = turned_away(decoded, away, pa.repeat(day, len(away)))
+    if len(records := decoded.records.filter(filed & ~owned)):
+        columns = [pa.repeat(day, len(records)), records["message_id"], records["publish_time"]]
+        found["elsewhere"] = pa.table([*columns, pa.repeat(True, len(records))], schema=DUPLICATES_SCHEMA)
+    return found
+
+
+def as_filings(source: Archived, batch: pa.Table) -> pa.Table:
+    """The messages of this object, or of others in its folder, as rows of FILINGS_SCHEMA."""
+    day, dated = (pa.repeat(value, len(batch)) for value in (source.day, source.dated))
+    return pa.table([day, batch["message_id"], batch["publish_time"], dated], schema=FILINGS_SCHEMA)
 
 
 def turned_away(decoded: Decoded, chosen: np.ndarray, days: pa.Array) -> pa.Table:
@@ -140,15 +194,11 @@ def turned_away(decoded: Decoded, chosen: np.ndarray, days: pa.Array) -> pa.Tabl
     return pa.table(columns, schema=REJECTED_SCHEMA)
 
 
-def write(piece: Piece, job: Job, folder: str) -> None:
-    with _noting_faults(job, folder, piece.name):
-        Scratch(job.archive.store, folder).write(f"{piece.name}.{piece.kind}.parquet", as_parquet(piece.table))
-
-
 def as_parquet(table: pa.Table) -> bytes:
     """A table in the form that `Warehouse.stage` reads."""
     plain, sink = table.cast(pa.schema(map(schema.unmarked, table.schema))), pa.BufferOutputStream()
-    pq.write_table(plain, sink, compression="snappy", use_dictionary=False, write_statistics=False, store_schema=False)
+    options = {"use_dictionary": False, "write_statistics": False, "store_schema": False, "write_batch_size": 16_384}
+    pq.write_table(plain, sink, compression="snappy", **options)
     return sink.getvalue().to_pybytes()
 
 
@@ -157,7 +207,7 @@ class _Misfiled(Exception):
 
 
 @contextmanager
-def _noting_faults(job: Job, folder: str, name: str) -> Iterator[None]:
+def _noting_faults(job: Job, scratch: Scratch, name: str) -> Iterator[None]:
     try:
         yield
         return
@@ -168,11 +218,11 @@ def _noting_faults(job: Job, folder: str, name: str) -> Iterator[None]:
     except Damaged as damage:
         kind, text = DAMAGED, str(damage)
     except _Misfiled:
-        kind, text = MISFILED, ""
+        kind, text = MISFILED, moves.finding(job.target).finding
     except Exception as error:
         kind = FAILED
         text = f"its messages could not be decoded ({error!r:.300}). Unless memory ran out, please report this bug."
-    Scratch(job.archive.store, folder).write(f"{name}.{kind}.txt", text.encode())
+    scratch.write(f"{name}.{kind}.txt", text.encode())
 
 
 def share_begun(scratch: Scratch, bundles: Sequence[Bundle]) -> float:
@@ -182,15 +232,18 @@ def share_begun(scratch: Scratch, bundles: Sequence[Bundle]) -> float:
 
 def collect(scratch: Scratch, bundles: Sequence[Bundle]) -> dict[date, Staged]:
     found: dict[date, Staged] = defaultdict(Staged)
-    for name in (name for name in scratch.names() if name.endswith((".parquet", ".txt"))):
+    names = [name for name in scratch.names() if name.endswith((".parquet", ".txt"))]
+    profiles = [name for name in names if name.endswith(f".{PROFILE}.txt")]
+    with concurrently.under_way(scratch.read, profiles) as contents:
+        for name, content in zip(profiles, contents, strict=True):
+            found[date.fromisoformat(name.partition(".")[0])].profile += msgspec.json.decode(content, type=Profile)
+    for name in sorted({*names} - {*profiles}):
         day, number, kind, _ = name.split(".")
         staged = found[date.fromisoformat(day)]
         if kind in staged.uris:
             staged.uris[kind].append(scratch.uri(name))
-        elif kind == MISFILED:
-            staged.misfiled.update(bundles[int(number.partition("-")[0])].objects)
         elif kind == ERASED:
-            staged.with_erased.update(bundles[int(number)].objects)
+            staged.with_erased.update(item for item in bundles[int(number)].objects if str(item.day) == day)
         elif kind == MOVED:
             staged.moved = True
         elif (fault := Finding(kind, False, scratch.read(name).decode(), forceable=False)) not in staged.faults:

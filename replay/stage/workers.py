@@ -1,93 +1,146 @@
-"""The batch job on this machine: each core runs the same pipeline on its share of the bundles.
+"""Batch work on this machine, shared between this process and one more for each further core.
 
 Beam's own parallel modes are not the default here, since they open ports on every interface and do not notice a
 worker that was killed. Nor is ProcessPoolExecutor: it either forks, which gRPC does not survive, or imports the user's
 script again in each worker.
 """
 
+import io
 import logging
 import os
 import pickle
+import select
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Self, TypeVar
 
 from headrace.errors import HeadraceError
-from headrace.job import Job
-from headrace.replay.stage.steps import BUNDLE_BYTES, Bundle
+from headrace.plan.job import Job
 
 MOST_PROCESSES = 4
+#: A process takes about as long to start as this much of the archive takes to decode.
+WORTH_A_PROCESS_BYTES = 8_000_000
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def stage(job: Job, bundles: list[Bundle], folder: str, beam_options: Sequence[str]) -> None:
-    """With Beam options there is one pipeline, and the options decide how it runs."""
-    size = sum(item.size for bundle in bundles for item in bundle.objects)
-    count = 1 if beam_options else min(os.cpu_count() or 1, MOST_PROCESSES, len(bundles), size // BUNDLE_BYTES or 1)
-    with ExitStack() as stack:
-        others = [stack.enter_context(_started(job, folder, slice(place, None, count))) for place in range(1, count)]
-        _run(job, folder, slice(0, None, count), beam_options)
-        for other in others:
-            assert other.stdout is not None
-            if complaint := other.stdout.read().decode():
-                raise HeadraceError(complaint)
-            if status := other.wait():
-                raise _failed(f"lost a worker process (status {status}; -9 often means that memory ran out)")
+class Workers:
+    """The other processes. Each calls `work(item, job, folder)`, and is ended with the block."""
+
+    def __init__(self, job: Job, folder: str) -> None:
+        self._job, self._folder = job, folder
+        self.others: list[Worker] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for other in self.others:
+            other.stop()
+
+    def start_for(self, size: int, most: int = MOST_PROCESSES) -> None:
+        """Have as many processes as this many bytes of the archive call for, counting this one."""
+        count = min(os.cpu_count() or 1, MOST_PROCESSES, most, size // WORTH_A_PROCESS_BYTES)
+        while len(self.others) + 1 < count:
+            self.others.append(Worker(self._job, self._folder))
+
+    def share(self, work: Callable[[Item, Job, str], Result], item: Item) -> Future[Result]:
+        """Give the item to a process that has no other waiting for it, or else do it here and now."""
+        for other in self.others:
+            if other.unfinished < 2:
+                return other.submit(work, item)
+        done: Future[Result] = Future()
+        done.set_result(work(item, self._job, self._folder))
+        return done
 
 
-def _run(job: Job, folder: str, share: slice, beam_options: Sequence[str] = ()) -> None:
-    # Beam is imported here so that a command that finds nothing to rebuild does not wait for it.
-    import apache_beam as beam
-    from apache_beam.options.pipeline_options import PipelineOptions
+class Worker:
+    """It has its own session, so Ctrl-C reaches only the parent. -P keeps the user's folder off its path."""
 
-    from headrace.replay.stage.pipeline import stage_days
+    def __init__(self, job: Job, folder: str) -> None:
+        self._job, self._folder = job, folder
+        command = [sys.executable, "-P", "-m", __name__]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+        self._asking = ThreadPoolExecutor(1)
+        self._latest: list[Future[Any]] = []
 
-    pipeline = beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner", *beam_options]))
-    stage_days(pipeline, job, folder, share)
-    # Beam logs a traceback for whatever a step raises, and then raises it anyway.
-    logging.getLogger("apache_beam.runners.common").setLevel(logging.CRITICAL)
-    try:
-        state = pipeline.run().wait_until_finish()
-    except RuntimeError as error:
-        if isinstance(error.__context__, KeyboardInterrupt):
-            raise error.__context__ from None
-        raise
-    if state != "DONE":
-        raise _failed(f"ended as {state}")
+    @property
+    def unfinished(self) -> int:
+        self._latest = [each for each in self._latest if not each.done()]
+        return len(self._latest)
+
+    def submit(self, work: Callable[[Item, Job, str], Result], item: Item) -> Future[Result]:
+        self._latest.append(self._asking.submit(self._ask, (work, item, self._job, self._folder)))
+        return self._latest[-1]
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._asking.shutdown(cancel_futures=True)
+        with suppress(BrokenPipeError), self._process:
+            pass
+
+    def _ask(self, request: object) -> Any:
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests is not None and replies is not None
+        try:
+            pickle.dump(request, requests, pickle.HIGHEST_PROTOCOL)
+            requests.flush()
+            while isinstance(reply := pickle.load(replies), logging.LogRecord):
+                logging.getLogger(reply.name).log(reply.levelno, "%s", reply.msg)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            status = self._process.wait()
+            raise failed(f"lost a worker process (status {status}; -9 often means that memory ran out)") from None
+        if isinstance(reply, HeadraceError):
+            raise reply
+        return reply
 
 
-def _failed(how: str) -> HeadraceError:
+def failed(how: str) -> HeadraceError:
     return HeadraceError(f"The batch job {how}, and nothing was published. Run the command again.")
 
 
-@contextmanager
-def _started(job: Job, folder: str, share: slice) -> Iterator[subprocess.Popen[bytes]]:
-    """A worker has its own session, so Ctrl-C reaches only the parent. -P keeps the user's folder off its path."""
-    command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(
-        command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-    ) as process:
-        try:
-            assert process.stdin is not None
-            with suppress(BrokenPipeError):  # Its exit status says why it ended.
-                process.stdin.write(pickle.dumps((job, folder, share)))
-            yield process
-        finally:
-            process.kill()
+class _ToParent(logging.Handler):
+    """Sends a worker's log records, and its replies between them."""
+
+    def __init__(self, pipe: io.BufferedWriter) -> None:
+        super().__init__()
+        self._pipe, self._sending = pipe, threading.Lock()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send(logging.makeLogRecord({"name": record.name, "levelno": record.levelno, "msg": record.getMessage()}))
+
+    def send(self, value: object) -> None:
+        with self._sending:
+            pickle.dump(value, self._pipe, pickle.HIGHEST_PROTOCOL)
+            self._pipe.flush()
 
 
 def _exit_with_parent() -> None:
-    os.read(0, 1)
+    hung_up = select.poll()
+    hung_up.register(0, select.POLLHUP)
+    hung_up.poll()
     os._exit(1)
 
 
-if __name__ == "__main__":
+def _serve(parent: _ToParent) -> None:
     logging.root.addHandler(logging.NullHandler())  # The parent reports what goes wrong.
-    work = pickle.load(sys.stdin.buffer)
+    logging.getLogger("headrace").addHandler(parent)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    try:
-        _run(*work)
-    except HeadraceError as error:
-        print(error, end="")
-        sys.exit(1)
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # The parent has been killed.
+        while True:
+            work, *arguments = pickle.load(sys.stdin.buffer)
+            try:
+                parent.send(work(*arguments))
+            except HeadraceError as error:
+                parent.send(HeadraceError(str(error)))
+
+
+if __name__ == "__main__":
+    with open(os.dup(1), "wb") as _replies:
+        os.dup2(2, 1)  # Whatever a library prints must not get in among the replies.
+        _serve(_ToParent(_replies))

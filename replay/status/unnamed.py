@@ -1,5 +1,6 @@
-"""Fields that arrive but that no column names, found in a sample of the archive."""
+"""Fields that no column names on the days that no run has read yet, found in a sample of the archive."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date
@@ -9,16 +10,15 @@ from headrace import messages
 from headrace.archive.objects import Archived, Damaged
 from headrace.archive.sources import Sources
 from headrace.decode.screening import screen
-from headrace.inspection import sample
-from headrace.job import Job
+from headrace.plan.job import Job
+from headrace.replay.drift.profile import field_names
 
 OBJECTS_READ = 12
 MESSAGES_PER_OBJECT = 2_000
-NAMES_SHOWN = 100
 
 
-def unnamed_fields(job: Job, archived: Mapping[date, Sources]) -> list[str]:
-    found: dict[str, None] = {}
+def sampled(job: Job, archived: Mapping[date, Sources]) -> dict[date, Counter[str]]:
+    found: dict[date, Counter[str]] = defaultdict(Counter)
     for item in islice(_newest(archived), OBJECTS_READ):
         # Damage is for a rebuild to name; a missing object has just been merged.
         with suppress(Damaged, FileNotFoundError):
@@ -26,8 +26,8 @@ def unnamed_fields(job: Job, archived: Mapping[date, Sources]) -> list[str]:
             for batch in job.archive.read([item]):
                 latest = batch
             parseable, _ = screen(next(job.decoder.records(latest[-MESSAGES_PER_OBJECT:]))[-MESSAGES_PER_OBJECT:])
-            found |= dict.fromkeys(islice(sample.unnamed_fields(parseable, job.spec.columns), NAMES_SHOWN))
-    return list(found)[:NAMES_SHOWN]
+            found[item.day].update(field_names(parseable, job.spec))
+    return found
 
 
 def _newest(archived: Mapping[date, Sources]) -> Iterator[Archived]:

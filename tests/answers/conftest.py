@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from headrace import Pipeline
-from tests.cloud.conftest import bigquery, cloud_project, storage  # noqa: F401
+from tests.cloud.conftest import bigquery, cloud_broker, cloud_project, storage  # noqa: F401
 from tests.support.project import encoded
 
 COLUMNS = "key: id\ntime: sent\ncolumns: {id: STRING, sent: TIMESTAMP, n: INT64}\n"

@@ -33,7 +33,7 @@ def test_strict_fails_on_a_rejection_or_on_whatever_would_hold_a_day(project):
 views: {shares: SELECT 1 / (n - 7) AS share FROM orders, outside: SELECT * FROM crm.people}
 checks: {sql: {small: SELECT id FROM orders WHERE event_date = @run_date AND n > 100}}
 reports: {inverse: SELECT SUM(1 / n) AS s FROM orders WHERE event_date = @run_date}"""
-    made = project(f"name: orders\n{COLUMNS}{rest}", up=False)
+    made = project(f"name: orders\n{COLUMNS}{rest}\nkeep: first", up=False)
 
     def check(status, *events):
         return made.call("check", made.write("in.jsonl", list(events)), "--strict", status=status).value

@@ -8,10 +8,10 @@ from decimal import Decimal
 import pyarrow.parquet as pq
 import pytest
 
-from headrace import clients
 from headrace.display import plain, records
 from headrace.errors import QueryError, UsageError
 from headrace.infra.local.database import STREAMED_BYTES
+from headrace.services import clients
 from tests.answers.conftest import COLUMNS
 
 VALUES = """SELECT '=SUM(A1)' AS formula, '-1.5' AS signed, 'é,"\\n' AS text, 9007199254740993 AS whole,

@@ -4,7 +4,6 @@ import logging
 
 import pytest
 
-from headrace import Pipeline
 from tests.answers.conftest import COLUMNS, event
 
 pytestmark = pytest.mark.long
@@ -22,16 +21,10 @@ def test_a_late_event_mends_the_days_that_look_back_on_it_and_no_others(shop, ca
     caplog.set_level(logging.INFO, "headrace")
     made = shop(ROLLING)
     made.load(event("a", 1), event("b", 3), event("c", 4))
-    assert "look back" not in caplog.text
+    assert "Redid" not in caplog.text
     made.load(event("late", 1, 10))
-    assert "replay --pending" in caplog.text
-    assert [day.day for day in made.pipeline.status().pending] == [3]
-
-    steps = []
-    assert outcomes(made.pipeline.replay(pending=True, on_progress=steps.append)) == [(3, "published")]
     assert made.rows(TOTALS) == [(11,), (12,), (2,)]
     assert made.rows("SELECT COUNT(*) FROM orders_runs WHERE action = 'reports'") == [(1,)]
-    assert [(step.days_done, step.days) for step in steps] == [(0, 1), (1, 1)]
     assert made.pipeline.status().pending == []
 
 
@@ -48,29 +41,27 @@ def test_one_replay_mends_a_streamed_day_and_holds_a_later_one_that_now_fails(lo
     assert outcomes(made.pipeline.replay(pending=True, force=True)) == [(3, "published")]
 
     made.load(event("later", 2, 0))
-    assert outcomes(made.pipeline.replay(pending=True)) == [(3, "published")]
+    assert outcomes(made.pipeline.replay(pending=True)) == []
     assert made.rows(TOTALS) == [(11,), (12,), (13,)]
 
 
 @pytest.mark.parametrize(
-    ("report", "warning"),
-    [
-        ("SELECT COUNT(*) AS c FROM orders WHERE event_date = @run_date", None),
-        ("SELECT COUNT(*) AS c FROM plain WHERE n > 0 AND @run_date = event_date", None),
-        ("WITH d AS (SELECT * FROM orders) SELECT COUNT(*) AS c FROM d WHERE event_date = @run_date", None),
-        ("SELECT COUNT(*) AS c FROM orders", "reads other days"),
-        ("SELECT COUNT(*) AS c FROM plain WHERE event_date = @run_date - 1", "reads other days"),
-        ("SELECT MAX(so_far) AS c FROM running WHERE event_date = @run_date", "reads other days"),
-        (RECENT, "reads other days"),
-        ({"sql": RECENT, "lookback": "2d"}, None),
-        ({"sql": RECENT, "lookback": "1d"}, "lookback: 2d"),
-        ({"sql": "SELECT COUNT(*) AS c FROM orders WHERE event_date > @run_date - 7", "lookback": "6d"}, None),
-        ({"sql": "SELECT COUNT(*) AS c FROM orders WHERE event_date >= @run_date - 7", "lookback": "6d"}, "7d"),
-    ],
+    ("condition", "late_day", "totals"),
+    [("<= @run_date", 1, [11, 12, 13]), (">= @run_date", 3, [13, 12, 11]), ("IS NOT NULL", 2, [13, 13, 13])],
 )
-def test_check_warns_of_a_report_that_would_go_stale(tmp_path, report, warning):
-    running = "SELECT event_date, SUM(n) OVER (ORDER BY sent) AS so_far FROM orders"
-    views = {"plain": "SELECT * FROM orders", "running": running}
-    (tmp_path / "pipeline.yaml").write_text(f"name: orders\n{COLUMNS}views: {views}\nreports: { {'r': report} }")
-    notes = Pipeline(tmp_path / "pipeline.yaml").check().notes
-    assert [warning in note for note in notes] == [True] * bool(warning), notes
+def test_a_report_that_reads_other_days_is_mended_with_no_setting(local_shop, condition, late_day, totals):
+    made = local_shop(
+        f"{COLUMNS}reports: {{recent: 'SELECT SUM(n) AS total FROM orders WHERE event_date {condition}'}}"
+    )
+    made.load(event("a", 1), event("b", 2), event("c", 3))
+    made.load(event("late", late_day, 10))
+    assert made.rows(TOTALS) == [(total,) for total in totals]
+    assert made.pipeline.status().pending == []
+
+
+def test_an_event_at_the_start_of_the_calendar_blocks_nothing(local_shop):
+    made = local_shop(ROLLING)
+    made.load(event("a", 1), event("zero", 1) | {made.pipeline.spec.time: "0001-01-01T00:00:00Z"})
+    made.project.write_spec(made.pipeline.spec_path.read_text().replace("INT64", "NUMERIC"))
+    assert outcomes(made.pipeline.replay(all=True)) == [(1, "published"), (1, "published")]
+    assert made.rows("SELECT id FROM orders_daily ORDER BY id") == [("a",), ("zero",)]

@@ -9,7 +9,7 @@ from tests.support.project import encoded
 
 
 def test_each_copy_is_shown_with_why_it_won_or_lost(shop, caplog):
-    made = shop(COLUMNS + "keep: {latest: n}\nwhere: n != 0")
+    made = shop(COLUMNS + "unique: per_day\nkeep: {latest: n}\nwhere: n != 0")
     copies = [event("a", 1, n) for n in (5, 999, 0, "many", 999)]
     made.load(*copies, event("b", 1), event("a", 2, 5))
 
@@ -35,7 +35,7 @@ def test_a_record_that_the_transform_fails_on_is_shown_as_it_was_given(local_sho
 
 
 def test_a_batch_is_traced_by_its_records_and_a_broken_one_by_its_bytes(local_shop):
-    made = local_shop(COLUMNS + "message: {compression: gzip, split: true}")
+    made = local_shop(COLUMNS + "unique: per_day\nmessage: {compression: gzip, split: true}")
     batch = gzip.compress(json.dumps([event("a", 1), event("a", 2), event("a", 2, 7)]).encode())
     made.project.publish([batch, batch[:-9]])
     made.pipeline.consume(until_idle=True)
@@ -52,3 +52,11 @@ def test_a_batch_is_traced_by_its_records_and_a_broken_one_by_its_bytes(local_sh
     assert [broken[key] for key in ("data_base64", "publish_time", "attributes")] == [
         letter[key] for key in ("data_base64", "publish_time", "attributes")
     ]
+
+
+def test_copies_are_found_in_batches_where_no_record_meets_the_condition(project, monkeypatch):
+    monkeypatch.setattr("headrace.decode.decoder.BATCH_MESSAGES", 2)
+    p = project("name: sales\nkey: [id]\nkeep: first\ntime: day\ncolumns: {id: STRING, day: DATE, n: INT64}")
+    p.pipeline.load(p.write("a.jsonl", [{"id": id, "day": "2024-03-01", "n": n} for n, id in enumerate("abcdaefa")]))
+    found = [(each.message_id[-1], each.outcome) for each in p.pipeline.trace("2024-03-01", "n = 4")]
+    assert found == [("1", "kept"), ("5", "duplicate"), ("8", "duplicate")]

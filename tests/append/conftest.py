@@ -4,8 +4,8 @@ import grpc
 import pyarrow as pa
 import pytest
 
-from headrace import backoff, channels
 from headrace.infra.local import storage_write
+from headrace.services import backoff, channels
 from headrace.target import Target
 from tests.faults.proxy import Proxy
 from tests.pubsub.host import announced

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pytest
 from google.cloud.bigquery_storage_v1 import types
 
-from headrace import backoff
-from headrace.append import REQUEST_BYTES, appender, call
+from headrace.consumer.append import REQUEST_BYTES, appender, call
 from headrace.errors import ServiceError
 from headrace.schema import JSON_MARK
+from headrace.services import backoff
 from tests.faults.proxy import Abort, AppendResponse, Code, error_reply, fail, in_turn, lose_reply
 
 
@@ -170,7 +170,7 @@ def test_waits_grow_after_a_lost_reply_and_errors_of_both_kinds(target, tables, 
     proxy.fault = in_turn(lose_reply, *inside, fail, fail)
     assert appender(replace(target, patience_seconds=backoff.FOREVER), "events").append(rows([7])) == {}
     assert tables.ids() == [7, 7]
-    waits = [record.args[2] for record in caplog.records if record.name == "headrace.backoff"]
+    waits = [record.args[2] for record in caplog.records if record.name == "headrace.services.backoff"]
     assert len(waits) == 5 and waits == sorted(set(waits))
 
 

@@ -7,7 +7,7 @@ import pytest
 from google.api_core import exceptions
 from google.cloud.bigquery_storage_v1 import BigQueryWriteClient, types
 
-from headrace.append.call import connect
+from headrace.consumer.append.call import connect
 from headrace.messages import TIMESTAMP
 from headrace.schema import JSON_MARK
 

@@ -1,20 +1,22 @@
 import json
+import os
 import uuid
 from dataclasses import replace
 
 import pytest
 
 from headrace import Pipeline
-from headrace.endpoints import Endpoints
 from headrace.infra.local.server import serving
+from headrace.services.endpoints import Endpoints
 from tests.support.bigquery import FakeBigQuery
 from tests.support.dataflow import FakeDataflow
+from tests.support.pubsub import GuardedPubSub
 from tests.support.storage import FakeStorage
 
 BUCKET = "shop-data"
 IMAGE = "europe-west1-docker.pkg.dev/shop-project/images/headrace:1"
 KEY = "projects/shop-project/locations/europe-west1/keyRings/ring/cryptoKeys/key"
-CHANGES = "^(POST|PUT|PATCH|DELETE)"
+CHANGES = "^(POST|PUT|PATCH|DELETE)(?!.*:testIamPermissions)"
 ORDERS = "columns: {id: STRING, paid_at: TIMESTAMP, amount: NUMERIC}\nkey: id\ntime: paid_at"
 
 
@@ -66,7 +68,14 @@ def cloud_spec(tmp_path):
 
 
 @pytest.fixture
-def cloud_project(project, bigquery, tmp_path, monkeypatch):
+def cloud_broker(tmp_path, monkeypatch):
+    with serving(tmp_path / "broker"):
+        monkeypatch.setenv("PUBSUB_EMULATOR_HOST", f"127.0.0.1:{Endpoints.read(tmp_path / 'broker').grpc_port}")
+        yield
+
+
+@pytest.fixture
+def cloud_project(project, bigquery, cloud_broker):
     """Makes the folder of a pipeline whose Google Cloud is all on loopback, and provisions it from nothing.
 
     Clients are kept for each target, so each test's has a bucket of its own.
@@ -79,6 +88,19 @@ def cloud_project(project, bigquery, tmp_path, monkeypatch):
         return made
 
     bigquery.datasets.clear()
-    with serving(tmp_path / "broker"):
-        monkeypatch.setenv("PUBSUB_EMULATOR_HOST", f"127.0.0.1:{Endpoints.read(tmp_path / 'broker').grpc_port}")
-        yield make
+    return make
+
+
+@pytest.fixture
+def denied(cloud_project, storage, bigquery, dataflow):
+    """The permissions that the caller lacks, on every service. Pub/Sub heeds them if the test uses `pubsub`."""
+    storage.denied = bigquery.denied = dataflow.denied = set()
+    return storage.denied
+
+
+@pytest.fixture
+def pubsub(denied, monkeypatch):
+    front = GuardedPubSub(os.environ["PUBSUB_EMULATOR_HOST"], denied)
+    monkeypatch.setenv("PUBSUB_EMULATOR_HOST", front.address)
+    yield front
+    front.close()

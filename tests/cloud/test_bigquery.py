@@ -1,17 +1,19 @@
 """What is sent to BigQuery, and what happens when requests and jobs fail."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from headrace import clients
 from headrace.errors import Conflict, QueryError, ServiceError
-from headrace.warehouse import Table
-from headrace.warehouse import bigquery as module
+from headrace.services import clients
+from headrace.services.warehouse import Table
+from headrace.services.warehouse import bigquery as module
 from tests.cloud.conftest import KEY
+from tests.support.bigquery import CALLER
 from tests.support.http import CUT, LOST, Refusal
 
 RUNS = pa.schema([("run", pa.string()), ("day", pa.date32())])
@@ -193,6 +195,22 @@ def test_a_table_takes_over_policies_that_have_changed_since(warehouse, bigquery
         bigquery.policies["old"] = dict(policies)
         warehouse.protect_like("new", "old")
         assert bigquery.policies["new"] == policies
+
+
+def test_a_table_that_is_copied_over_keeps_its_policies_whichever_request_fails(warehouse, bigquery):
+    policies = {"own": ("n = 1", ["user:a"]), "all": ("TRUE", [CALLER])}
+    for name, value in ("old", 1), ("new", 2):
+        warehouse.save(name, f"SELECT {value} AS n")
+    bigquery.policies["old"] = dict(policies)
+    for failing in ("DELETE .*/old/rowAccessPolicies", "POST .*/jobs", None):
+        warehouse.protect_like("new", "old")
+        if failing:
+            bigquery.fail(failing, Refusal(403, "quotaExceeded", "Exceeded quota"))
+        with pytest.raises(ServiceError) if failing else nullcontext():
+            warehouse.copy("new", "old")
+        assert all(rule in bigquery.policies["old"].values() for rule in policies.values())
+    assert bigquery.policies["old"] == bigquery.policies["new"] == policies
+    assert warehouse.query("SELECT n FROM old").to_pylist() == [{"n": 2}]
 
 
 def test_a_result_goes_on_from_the_page_that_failed(loopback_target, bigquery):

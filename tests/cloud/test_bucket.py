@@ -6,7 +6,7 @@ import pytest
 from google.auth.exceptions import RefreshError
 
 from headrace.errors import ServiceError, UsageError
-from headrace.storage.bucket import CHUNK_BYTES, STORAGE, BucketStore
+from headrace.services.storage.bucket import CHUNK_BYTES, STORAGE, BucketStore
 from tests.support.http import CUT, LOST, Refusal
 
 BUSY = Refusal(503, "backendError", "Backend Error")

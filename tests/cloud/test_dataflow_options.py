@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from headrace.dataflow.jobs import Dataflow, describe
-from headrace.dataflow.options import dataflow_options, stream_job_name
 from headrace.errors import UsageError
+from headrace.services.dataflow.jobs import Dataflow, describe
+from headrace.services.dataflow.options import dataflow_options
 from tests.cloud.conftest import IMAGE, KEY
 from tests.support.dataflow import tiny_graph
 
@@ -84,12 +84,12 @@ def test_workers_without_an_account_of_their_own_are_warned_of(cloud_spec, caplo
 
 def test_a_python_other_than_the_images_is_warned_of(cloud_spec, caplog, monkeypatch):
     for python, warned in ((f"{sys.version_info.major}.{sys.version_info.minor}", False), ("3.10", True)):
-        monkeypatch.setattr("headrace.dataflow.options.IMAGE_PYTHON", python)
+        monkeypatch.setattr("headrace.services.dataflow.options.IMAGE_PYTHON", python)
         dataflow_options(*cloud_spec(), "orders-consume", True)
         assert (f"install Headrace under Python {python}" in caplog.text) == warned
 
 
 def test_pipelines_whose_names_differ_only_in_case_have_different_jobs(cloud_spec):
-    lower, upper = (stream_job_name(cloud_spec(name)[0]) for name in ("page_views", "Page_Views"))
+    lower, upper = (cloud_spec(name)[1].stream_job for name in ("page_views", "Page_Views"))
     assert lower == "page-views-consume" != upper
     assert upper.islower()

@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from apache_beam.portability import common_urns
@@ -10,11 +11,13 @@ from apache_beam.portability.api import beam_runner_api_pb2 as protos
 from headrace.archive.catalog import Catalog
 from headrace.cli.deploy import deploy
 from headrace.consumer.dataflow.graph import dataflow_stream
-from headrace.dataflow.jobs import describe
-from headrace.dataflow.options import dataflow_options
-from headrace.job import Job
-from headrace.replay.stage.pipeline import stage_days
-from headrace.startup import read_plan
+from headrace.consumer.pipeline import Layout
+from headrace.plan.job import Job
+from headrace.replay.stage.pipeline import over_bundles
+from headrace.replay.stage.runner import STAGING
+from headrace.services.dataflow.jobs import describe
+from headrace.services.dataflow.options import dataflow_options
+from headrace.tables.startup import read_plan
 from tests.cloud.conftest import CHANGES, IMAGE
 from tests.consumer.support import read_until
 
@@ -67,7 +70,7 @@ def test_the_streaming_graph_reads_natively_and_is_built_without_the_network(clo
 
 
 def test_the_batch_graph_is_built_without_the_network_and_spreads_its_bundles(cloud_spec):
-    build = partial(stage_days, folder="staging/run")
+    build = partial(over_bundles, work=STAGING, folder="staging/run")
     first, second = (graph_of(*cloud_spec(), False, build) for _ in range(2))
     assert first.proto.type_.name == "JOB_TYPE_BATCH"
     assert shape(first.proto_pipeline) == shape(second.proto_pipeline)
@@ -77,7 +80,7 @@ def test_the_batch_graph_is_built_without_the_network_and_spreads_its_bundles(cl
 def test_no_window_of_the_stream_stays_open_or_waits_for_the_watermark(cloud_spec):
     parts = graph_of(*cloud_spec(), True, dataflow_stream).proto_pipeline.components
     groupings = [step for step in parts.transforms.values() if step.spec.urn == common_urns.primitives.GROUP_BY_KEY.urn]
-    assert len(groupings) == 2
+    counts = []
     for step in groupings:
         (grouped,) = step.inputs.values()
         strategy = parts.windowing_strategies[parts.pcollections[grouped].windowing_strategy_id]
@@ -85,6 +88,20 @@ def test_no_window_of_the_stream_stays_open_or_waits_for_the_watermark(cloud_spe
         closers = strategy.trigger.after_end_of_window.early_firings.after_any.subtriggers
         assert {each.WhichOneof("trigger") for each in closers} == {"after_processing_time", "element_count"}
         assert strategy.output_time == protos.OutputTime.EARLIEST_IN_PANE  # The backlog alert reads the watermark.
+        counts += [each.element_count.element_count for each in closers if each.HasField("element_count")]
+    layout = Layout.on_dataflow(SimpleNamespace(spec=cloud_spec()[0]))
+    classes = [*layout.message_windows.classes(), *layout.row_windows.classes()]
+    assert sorted(counts) == sorted(count for count, *_ in classes)
+    assert all(count == 1 or count * largest <= 40_000_000 for count, _, largest in classes)
+
+
+@pytest.mark.parametrize(
+    ("given", "mode"),
+    [([], "at_least_once"), (["--dataflow_service_options=streaming_mode_exactly_once"], "exactly_once")],
+)
+def test_the_stream_is_billed_by_resources_and_leaves_copies_to_the_view(cloud_spec, given, mode):
+    chosen = dataflow_options(*cloud_spec(), "orders", True, given).get_all_options()["dataflow_service_options"]
+    assert sorted(chosen) == ["enable_streaming_engine_resource_based_billing", f"streaming_mode_{mode}"]
 
 
 def test_a_replay_that_is_told_to_end_cancels_its_dataflow_job(cloud_project, dataflow, storage):

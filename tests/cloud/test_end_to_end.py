@@ -6,9 +6,9 @@ from datetime import date
 import pytest
 from sqlglot import exp
 
+from headrace.services.storage.bucket import BucketStore
 from headrace.sql import parse
-from headrace.storage.bucket import BucketStore
-from tests.support.http import Refusal
+from tests.support.bigquery import CALLER, OWNERS_ONLY
 
 pytestmark = pytest.mark.long
 
@@ -66,7 +66,8 @@ def test_files_in_a_bucket_become_checked_rows_in_bigquery(cloud_project, bigque
     ]
     audit = shop.call("audit", "--date", "2024-01-15", *GCP).value
     assert (audit["kept"], audit["missing"], audit["extra"]) == (2, 0, 0)
-    assert {name for name in bigquery.database.tables() if "__" in name} == {"headrace__owners", "orders__duplicates"}
+    lasting = {"headrace__owners", "orders__beaten", "orders__duplicates"}
+    assert {name for name in bigquery.database.tables() if "__" in name} == lasting
 
     shop.write_spec((shop.folder / "pipeline.yaml").read_text().replace("key: id", "key: [id, order]"))
     assert summary(shop.call("replay", "--all", "--force", *GCP))[0] == ("2024-01-15", "published", 4, 3, 0, 1)
@@ -81,8 +82,25 @@ def test_files_in_a_bucket_become_checked_rows_in_bigquery(cloud_project, bigque
     assert dataflow.submitted[0].name.startswith("orders-replay-")
 
 
+def test_small_days_are_published_together_and_copies_that_differ_are_found(cloud_project, dataflow):
+    shop = cloud_project(SPEC.replace("keep: {latest: order}\n", ""))
+    inbox = f"gs://{shop.spec.gcp.bucket}/in/"
+    orders = [order(f"o{day}", day, day, notes=[day], lines=[{"sku": "tea"}]) for day in range(11, 16)]
+    deliver(inbox, "all.jsonl", *orders * 3, order("bad", 12, -1), order("o15", 15, 99))
+
+    loaded = summary(shop.call("load", inbox, *GCP, status=3))
+    assert [day[1:] for day in loaded[1:3]] == [("published", 4, 1, 2, 1), ("published", 3, 1, 2, 0)]
+    assert loaded[4] == ("2024-01-15", "held", 4, 1, 3, 0)
+    assert summary(shop.call("replay", "--date", "2024-01-11", "--to", "2024-01-14", *GCP)) == loaded[:4]
+
+    rows = "SELECT notes, total FROM orders JOIN takings USING (event_date) ORDER BY id"
+    assert shop.call("query", rows, *GCP).value == [{"notes": [day], "total": str(day)} for day in range(11, 15)]
+    runs = "SELECT COUNT(*) AS n, COUNTIF(is_current) AS standing FROM orders_runs"
+    assert shop.call("query", runs, *GCP).value == [{"n": 9, "standing": 4}]
+
+
 def test_a_range_of_days_is_read_with_a_constant_filter_on_every_table(cloud_project, bigquery):
-    shop = cloud_project(SPEC)
+    shop = cloud_project(SPEC + "unique: per_day")
     inbox = f"gs://{shop.spec.gcp.bucket}/in/"
     deliver(inbox, "one.jsonl", *(order(name, day, 1) for day in (14, 15, 16, 17) for name in "ab"))
     shop.call("load", inbox, *GCP)
@@ -102,9 +120,10 @@ def test_a_range_of_days_is_read_with_a_constant_filter_on_every_table(cloud_pro
 
 
 def test_a_switch_keeps_row_access_policies_and_policy_tags(cloud_project, bigquery):
-    shop = cloud_project("columns: {id: STRING, n: INT64, buyer: {type: RECORD, fields: {email: STRING}}}\nkey: id")
+    columns = "{id: STRING, n: INT64, buyer: {type: RECORD, fields: {email: STRING}}}"
+    shop = cloud_project(f"columns: {columns}\nkey: id\nkeep: first")
     shop.call("load", shop.write("a.jsonl", [{"id": "a", "n": 1}, {"id": "a", "n": 2}]), "--date", "2024-01-15", *GCP)
-    policies = {"own": ("n = 1", ["user:ada@example.com"]), "jobs": ("TRUE", ["group:jobs@example.com"])}
+    policies = {"own": ("n = 1", ["user:ada@example.com"]), "jobs": ("TRUE", [CALLER])}
     bigquery.policies["orders_daily"] = dict(policies)
     tag = {"names": ["projects/shop/locations/eu/taxonomies/1/policyTags/2"]}
 
@@ -117,14 +136,24 @@ def test_a_switch_keeps_row_access_policies_and_policy_tags(cloud_project, bigqu
     assert "Unrecognized name: n. Change or drop that policy" in shop.call("replay", "--all", *GCP, status=1).stderr
 
     shop.write_spec(spec.replace("n: INT64", "n: NUMERIC").replace("key: id", "key: [id, n]"))
-    bigquery.fail("rowAccessPolicies", Refusal(403, "accessDenied", "Permission denied"))
+    bigquery.denied = OWNERS_ONLY
     assert "roles/bigquery.dataOwner" in shop.call("replay", "--all", *GCP, status=1).stderr
     assert len(bigquery.database.query("SELECT id FROM orders")) == 1
 
+    bigquery.denied = set()
     shop.call("replay", "--all", *GCP)
     assert len(bigquery.database.query("SELECT id FROM orders")) == 2
     assert {name: found for name, found in bigquery.policies.items() if found} == {"orders_daily": policies}
     assert email()["policyTags"] == tag
+
+
+def test_an_editor_of_the_dataset_can_switch_tables_that_have_no_policies(cloud_project, bigquery):
+    bigquery.denied = OWNERS_ONLY
+    shop = cloud_project("columns: {id: STRING, n: INT64}\nkey: id\nkeep: first")
+    shop.call("load", shop.write("a.jsonl", [{"id": "a", "n": 1}, {"id": "a", "n": 2}]), "--date", "2024-01-15", *GCP)
+    shop.write_spec((shop.folder / "pipeline.yaml").read_text().replace("key: id", "key: [id, n]"))
+    shop.call("replay", "--all", *GCP)
+    assert bigquery.database.query("SELECT n FROM orders ORDER BY n")["n"].to_pylist() == [1, 2]
 
 
 def test_a_lookup_column_may_have_the_name_of_its_table(cloud_project, bigquery):

@@ -8,9 +8,9 @@ import pytest
 
 from headrace import Pipeline
 from headrace.replay.stage import runner
-from headrace.startup import prepare
-from headrace.storage import concurrently
-from headrace.storage.bucket import BucketStore
+from headrace.services.storage import concurrently
+from headrace.services.storage.bucket import BucketStore
+from headrace.tables.startup import prepare
 from tests.support.decoding import messages_of
 
 pytestmark = pytest.mark.long
@@ -31,7 +31,7 @@ def test_the_requests_for_one_pending_day_are_the_same_whatever_else_is_archived
     def night(day):
         for number in range(10 * day, 10 * day + 5):
             batch = messages_of([order(number, day)], number)
-            job.archive.write(batch, *job.decoder.days(batch))
+            job.archive.write(batch, (placed := job.decoder.place(batch)).days, placed.dated)
         storage.requests.clear()
         assert [(each.status, each.kept) for each in pipeline.replay(pending=True)] == [("published", 5)]
         assert len(storage.received(r"prefix=[^&]*e1%2F(&|$)")) == 2

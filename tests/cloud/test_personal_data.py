@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from headrace import in_flight
 from headrace.replay.retention import expiry
-from headrace.storage.bucket import BucketStore
+from headrace.services import in_flight
+from headrace.services.storage.bucket import BucketStore
 from tests.personal.conftest import holders
 
 pytestmark = pytest.mark.long
@@ -16,6 +16,7 @@ ANN, BOB, CY = "ann.marker@example.com", "bob@example.com", "cy.marker@example.c
 SPEC = """
 columns: {id: STRING, paid_at: DATETIME, who: STRING, amount: NUMERIC, card: STRING}
 key: id
+keep: first
 time: paid_at
 subject: who
 rules: {amount is positive: amount > 0}
@@ -64,6 +65,15 @@ def test_an_erased_person_is_in_no_table_or_object(shop):
 
     assert [day["erased"] for day in shop.call("load", file, *GCP).value] == [2, 0, 1]
     assert shop.places(ANN) == [] and shop.rows() == [("b", BOB, "1"), ("c", CY, "2"), ("e", BOB, "1")]
+
+
+def test_a_search_on_dataflow_that_fails_leaves_the_erasure_unfinished(shop, dataflow):
+    shop.call("load", shop.write("orders.jsonl", [order("a", ANN), order("b", BOB)]), *GCP)
+    dataflow.failures = ["The worker lost contact with the service."]
+    assert "lost contact" in shop.call("erase", ANN, "--yes", "--runner", "dataflow", *GCP, status=1).stderr
+    [job] = dataflow.submitted
+    assert job.name.startswith("orders-erase-") and ANN not in str(job)
+    assert "has not finished" in shop.call("status", *GCP).value["warnings"][0]
 
 
 def test_a_sealed_day_keeps_its_rows_through_an_erasure_and_a_switch(shop, monkeypatch):

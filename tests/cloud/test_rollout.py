@@ -3,9 +3,9 @@
 import pytest
 
 from headrace.consumer.dataflow.rollout import Rollout, plan
-from headrace.dataflow.jobs import Dataflow
-from headrace.dataflow.options import dataflow_options
 from headrace.errors import Conflict, ServiceError
+from headrace.services.dataflow.jobs import Dataflow
+from headrace.services.dataflow.options import dataflow_options
 from tests.support.dataflow import INCOMPATIBLE, tiny_graph
 from tests.support.http import LOST, Refusal
 
@@ -22,8 +22,13 @@ def client(dataflow, cloud_spec):
 
 
 @pytest.fixture
-def rollout(client):
-    return Rollout(client(), tiny_graph, 10)
+def target(cloud_spec):
+    return cloud_spec()[1]
+
+
+@pytest.fixture
+def rollout(client, target):
+    return Rollout(client(), target, tiny_graph, 10)
 
 
 def test_a_first_job_is_started_from_a_staged_graph(rollout, dataflow, storage):
@@ -38,11 +43,11 @@ def test_a_first_job_is_started_from_a_staged_graph(rollout, dataflow, storage):
     assert not sent.environment.worker_pools[0].packages
 
 
-def test_a_running_job_on_a_later_page_is_updated_in_place(client, dataflow):
+def test_a_running_job_on_a_later_page_is_updated_in_place(client, target, dataflow):
     for number in range(5):
         dataflow.add(f"another-{number}", "RUNNING")
     old = dataflow.add(NAME, "RUNNING")
-    outcome = Rollout(client('--transform_name_mapping={"Old": "Measure"}'), tiny_graph, 10).run()
+    outcome = Rollout(client('--transform_name_mapping={"Old": "Measure"}'), target, tiny_graph, 10).run()
     assert (outcome.action, outcome.previous.id) == ("update", old)
     assert dataflow.states(NAME) == ["UPDATED", "RUNNING"]
     assert dict(dataflow.submitted[0].transform_name_mapping) == {"Old": "Measure"}
@@ -70,20 +75,20 @@ def test_an_update_that_fails_for_another_reason_leaves_the_old_job_running(roll
     ("states", "action", "after"),
     [(["DRAINING"] * 3 + ["DRAINED"], "start", "DRAINED"), (["PENDING"] * 3 + ["RUNNING"], "update", "UPDATED")],
 )
-def test_a_job_on_its_way_in_or_out_is_waited_for(rollout, client, dataflow, states, action, after):
+def test_a_job_on_its_way_in_or_out_is_waited_for(rollout, client, target, dataflow, states, action, after):
     dataflow.add(NAME, *states)
-    assert plan(client()).action == action
+    assert plan(client(), target).action == action
     assert not dataflow.received("POST|PUT")
     assert rollout.run().action == action
     assert dataflow.states(NAME) == [after, "RUNNING"]
 
 
-def test_a_drain_that_does_not_end_is_left_alone(client, dataflow):
+def test_a_drain_that_does_not_end_is_left_alone(client, target, dataflow):
     old = dataflow.add(NAME, "RUNNING")
     dataflow.failures = [INCOMPATIBLE.format(old)]
     dataflow.drain_states = ["DRAINING"]
     with pytest.raises(ServiceError, match=r"to drain.*do not cancel"):
-        Rollout(client(), tiny_graph, 1).run()
+        Rollout(client(), target, tiny_graph, 1).run()
     assert dataflow.states(NAME) == ["DRAINING", "FAILED"]
 
 

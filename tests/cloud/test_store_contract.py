@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from headrace.storage import open_store
-from headrace.storage.bucket import CHUNK_BYTES, STORAGE, storage_client
+from headrace.services.storage import open_store
+from headrace.services.storage.bucket import CHUNK_BYTES, STORAGE, storage_client
 
 
 @pytest.fixture
@@ -94,3 +94,11 @@ def test_a_deleted_object_is_missing(store):
     for read in (store.read, store.open):
         with pytest.raises(FileNotFoundError):
             read("day/a")
+
+
+def test_a_listing_can_stop_after_the_first_names(store):
+    names = ["top/a.txt", "top/a/z", "top/b/a", "top/b/b", "top/c"]
+    for name in reversed(names):
+        store.create(name, b"")
+
+    assert [list(store.objects("top", most)) for most in (1, 3, 9)] == [names[:1], names[:3], names]

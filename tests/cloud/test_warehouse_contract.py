@@ -15,14 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from headrace import clients
 from headrace.errors import Conflict, QueryError
 from headrace.infra.local.server import serving
 from headrace.schema import field, sql_type, unmarked
+from headrace.services import clients
+from headrace.services.warehouse import Table
+from headrace.services.warehouse.bigquery_jobs import bigquery_client
 from headrace.spec import Column
 from headrace.target import Target
-from headrace.warehouse import Table
-from headrace.warehouse.bigquery_jobs import bigquery_client
 
 DAY = date(2024, 1, 15)
 MOMENT = datetime(2024, 1, 15, 23, 59, 59, 999999, UTC)
@@ -164,6 +164,20 @@ def test_staging_again_replaces_and_no_files_make_an_empty_table(target, warehou
 def test_columns_are_added_and_none_is_removed(warehouse, days):
     warehouse.ensure_table(Table("days", schema_of(DAY="DATE", tags={"type": "STRING", "repeated": True}), "day"))
     assert warehouse.query("SELECT * FROM days").to_pylist() == [{"day": DAY, "run": "first", "tags": []}]
+
+
+def test_a_record_gains_fields_at_any_depth(warehouse):
+    def table(**more):
+        lines = {"type": "RECORD", "repeated": True, "fields": {"sku": "STRING", **more}}
+        return Table("orders", schema_of(basket={"type": "RECORD", "fields": {"lines": lines, **more}}))
+
+    warehouse.ensure_table(table())
+    warehouse.query("INSERT INTO orders (basket) SELECT STRUCT([STRUCT('a' AS sku)] AS lines)")
+    for each in table(n="INT64"), table():
+        warehouse.ensure_table(each)
+    assert warehouse.query("SELECT * FROM orders").to_pylist() == [
+        {"basket": {"lines": [{"sku": "a", "n": None}], "n": None}}
+    ]
 
 
 def test_parameters_keep_their_types(warehouse):

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pytest
 from google.pubsub_v1.types import PubsubMessage
 
-from headrace import clients
 from headrace.consumer import pipeline as steps
 from headrace.consumer.dataflow.graph import carry_singles
-from headrace.startup import prepare
+from headrace.services import clients
+from headrace.tables.startup import prepare
 from tests.cluster import source
 from tests.cluster.prism import OPTIONS, WORKERS
 from tests.consumer import support

@@ -1,8 +1,8 @@
 import json
 import time
 
-from headrace import clients
-from headrace.pubsub import IDLE_SECONDS
+from headrace.services import clients
+from headrace.services.pubsub import IDLE_SECONDS
 
 SPEC = """
 name: pay

@@ -2,10 +2,13 @@ import json
 import time
 from datetime import UTC, datetime, timedelta
 
+import apache_beam as beam
 import pyarrow as pa
+from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.utils.timestamp import Timestamp
 from google.pubsub_v1.types import PubsubMessage
 
+from headrace.consumer import windows
 from headrace.consumer.batches import ArrowCoder, rebatch
 from headrace.consumer.dataflow import parcels
 from headrace.consumer.dataflow.parcels import PARCEL_BYTES, SHARD_BYTES, Wrap, to_messages, unwrap
@@ -16,6 +19,25 @@ NOON = datetime(2024, 1, 1, 12, 0, 0, 123456, UTC)
 def test_a_table_survives_the_coder_with_its_metadata():
     table = pa.table({"a": [[1, 2], [], None], "b": [b"\xff", None, b""]}).replace_schema_metadata({"keep": "a"})
     assert ArrowCoder().decode(ArrowCoder().encode(table.slice(1))).equals(table.slice(1), check_metadata=True)
+
+
+def test_the_coder_compresses_and_still_reads_the_plain_batches_of_a_running_job():
+    table, sink = pa.table({"city": ["Leeds", "York"] * 5_000}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    assert ArrowCoder().decode(bytes(sink.getvalue()) + b"\x01") == table
+    assert len(ArrowCoder().encode(table)) < table.nbytes / 2
+
+
+def test_elements_of_any_size_each_reach_one_pane_and_only_the_small_share_theirs_with_many(monkeypatch):
+    monkeypatch.setattr(windows, "PANE_BYTES", 9_000)
+    sizes = [0, 10, 11, 300, 301, 20_000]
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        keyed = pipeline | beam.Create([(0, b"x" * size) for size in sizes]).with_output_types(tuple[int, bytes])
+        panes = windows.ClockWindows(timedelta(seconds=10), 900).batch(
+            keyed, "parcels", lambda group: [sorted(map(len, group[1]))]
+        )
+        assert_that(panes | beam.Filter(bool), equal_to([[0, 10], [11, 300], [301, 20_000]]))
 
 
 def test_rebatching_joins_and_cuts_within_both_bounds_and_keeps_every_row():

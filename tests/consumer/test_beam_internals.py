@@ -9,8 +9,8 @@ from apache_beam.portability import common_urns
 from apache_beam.portability.api import beam_runner_api_pb2
 from apache_beam.transforms.window import FixedWindows
 
-from headrace.beam_internals.dataflow import read_serialized
-from headrace.beam_internals.direct_runner import Round, run_in_rounds
+from headrace.services.beam_internals.dataflow import read_serialized
+from headrace.services.beam_internals.direct_runner import Round, run_in_rounds
 
 SECOND = 1_000_000
 

@@ -10,8 +10,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import psutil
 
-from headrace import clients
 from headrace.infra.local import process
+from headrace.services import clients
 from tests.consumer.support import SPEC, dead_letters, payment, payments, read_until, wait_for
 from tests.support.project import SHARED, encoded, example_spec, needs_shared_data
 
@@ -45,8 +45,8 @@ def test_each_event_lands_once_and_each_bad_message_is_dead_lettered_alone(proje
 
 
 @needs_shared_data
-def test_retail_orders_leave_no_copy_even_in_the_live_table(project):
-    p = project(example_spec("orders"))
+def test_retail_orders_under_key_all_leave_no_copy_even_in_the_live_table(project):
+    p = project(example_spec("orders") + "key: all")
     p.run("publish", SHARED / "data/retail_2010-12-01.csv")
     counts = p.json("consume", "--until-idle")
     assert (counts["received"], counts["duplicates"], counts["rejected"]) == (3108, 44, 0)

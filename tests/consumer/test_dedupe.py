@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from headrace.consumer.dedupe.copies import Copies
+from headrace.consumer.dedupe.copies import LAST, Copies
 from headrace.consumer.dedupe.memory import RING_BAGS, Memory
 from headrace.consumer.dedupe.write import write_winners
 from headrace.messages import TIMESTAMP
@@ -20,6 +20,7 @@ HORIZON = 80
 #: Type, values, and whether the summary holds each of them exactly.
 KEEPS = {
     "first": (pa.int64(), [1, 2], True),
+    "last": (pa.int64(), [1, 2], True),
     "int": (pa.int64(), [-5, 0, 3, 2**53, 2**53 + 1, 2**63 - 1], True),
     "lowest int": (pa.int64(), [-(2**63), -(2**63) + 1], False),
     "float": (pa.float64(), [-1e300, -1.5, -0.0, 0.0, 1e-300, 2.5], True),
@@ -31,6 +32,8 @@ KEEPS = {
     "text": (pa.string(), ["", "a", "a\0", "ab", "é", "zzzzzzz"], True),
     "long text": (pa.string(), ["version", "version 1", "version 10", "version 2", "w"], False),
 }
+#: What a shard is given to keep the latest of, where that is not the version.
+COLUMNS = {"first": None, "last": LAST}
 
 
 class Bag(list):
@@ -80,10 +83,10 @@ def event(row):
 def best(rows, keep):
     def compare(one, other):
         a, b = one["version"], other["version"]
-        if keep and a != b:
+        if keep == "version" and a != b:
             return -1 if b is None or (a is not None and a > b) else 1
         a, b = ((each["_publish_time"], len(each["_message_id"]), each["_message_id"]) for each in (one, other))
-        return (a > b) - (a < b)
+        return ((a > b) - (a < b)) * (-1 if keep == LAST else 1)
 
     return min(rows, key=cmp_to_key(compare))
 
@@ -115,7 +118,7 @@ def random_windows(rng, values, prefixes, instants):
 def test_the_true_winner_is_always_written_whatever_is_refused_forgotten_or_retried(name, seed):
     rng = random.Random(f"{name} {seed}")
     kind, values, _ = KEEPS[name]
-    shard = Shard(None if name == "first" else "version", kind, max_keys=rng.choice([24, 120, 10**6]))
+    shard = Shard(COLUMNS.get(name, "version"), kind, max_keys=rng.choice([24, 120, 10**6]))
     windows = random_windows(rng, values, ["", "", "0", "m"], instants=3)
     live, now = [], 0
 
@@ -146,9 +149,9 @@ def test_the_true_winner_is_always_written_whatever_is_refused_forgotten_or_retr
 def test_within_the_horizon_a_row_is_written_exactly_when_it_beats_all_before_it(name, seed):
     rng = random.Random(f"{name} {seed}")
     kind, values, _ = KEEPS[name]
-    shard = Shard(None if name == "first" else "version", kind)
+    shard = Shard(COLUMNS.get(name, "version"), kind)
     winners = {}
-    for index, rows in enumerate(random_windows(rng, values, [""], instants=5_000 if shard.keep else 3)):
+    for index, rows in enumerate(random_windows(rng, values, [""], instants=3 if name in COLUMNS else 5_000)):
         expected = []
         for key, rivals in by_event(rows).items():
             if (winner := best(rivals + winners.get(key, []), shard.keep)) not in winners.get(key, []):

@@ -4,7 +4,7 @@ import pytest
 
 from headrace.consumer.local_runner import idle
 from headrace.messages import SCHEMA
-from headrace.pubsub import Pulled
+from headrace.services.pubsub import Pulled
 
 
 @pytest.mark.parametrize(("waited_seconds", "drained"), [(15, True), (1, False)])

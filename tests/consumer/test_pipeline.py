@@ -13,13 +13,10 @@ from apache_beam.testing import test_stream
 from apache_beam.transforms.window import TimestampedValue
 from google.pubsub_v1.types import PubsubMessage
 
-from headrace import clients
-from headrace.append import appender
 from headrace.archive import objects
-from headrace.archive.catalog import Catalog
 from headrace.archive.epoch import Archive
-from headrace.beam_internals.direct_runner import run_in_rounds
 from headrace.consumer import steps
+from headrace.consumer.append import appender
 from headrace.consumer.batches import ArrowCoder
 from headrace.consumer.dataflow import parcels
 from headrace.consumer.dataflow.graph import carry_singles
@@ -29,13 +26,15 @@ from headrace.consumer.local_runner.idle import Idleness
 from headrace.consumer.local_runner.intake import Intake
 from headrace.consumer.local_runner.rounds import Rounds
 from headrace.consumer.local_runner.run import run
-from headrace.consumer.pipeline import Layout, carry
+from headrace.consumer.pipeline import Layout, archive_round, carry_archived
 from headrace.consumer.windows import RoundWindows
-from headrace.errors import HeadraceError
-from headrace.pubsub import Leases
-from headrace.startup import prepare
-from headrace.storage.folder import FolderStore
+from headrace.services import clients, in_flight
+from headrace.services.beam_internals.direct_runner import run_in_rounds
+from headrace.services.pubsub import Leases
+from headrace.services.storage.folder import FolderStore
+from headrace.tables.startup import prepare
 from tests.consumer.support import SPEC, dead_letters, payment, payments
+from tests.faults.rig import wait_for
 from tests.support.project import encoded
 
 CLOUD_SPEC = SPEC + "gcp: {project: some-project, region: us-central1, bucket: some-bucket, shards: 3}"
@@ -99,7 +98,7 @@ def test_no_element_outgrows_its_limit_when_tiny_messages_make_wide_rows(project
     job = prepare(p.spec, p.target)
     sent = [single(number, payment(f"p{number}"), 0).value for number in range(25_000)]
     batches = steps.decodable_batches(parcels.to_messages(sent, [1] * len(sent)), job)
-    sharded = [pair for batch in batches for pair in step.shard_by_key(steps.decode(batch, job), job, 1)]
+    sharded = [pair for batch in batches for pair in step.shard_by_key(steps.decode(batch, job), 1)]
     grouped = list(steps.even_rows(("shard", (rows for _, rows in sharded))))
     assert sum(len(rows) for _, rows in grouped) == 25_000
     assert max(len(ArrowCoder().encode(rows)) for _, rows in sharded + grouped) < 33_000_000
@@ -110,7 +109,7 @@ def test_the_days_of_one_batch_are_uploaded_side_by_side(project, monkeypatch):
     job, together, create = prepare(p.spec, p.target), threading.Barrier(5, timeout=60), FolderStore.create
     monkeypatch.setattr(FolderStore, "create", lambda *given: (together.wait(), create(*given))[1])
     sent = [single(day, payment("a", day=day), 0).value for day in range(10, 15)]
-    steps.archive(steps.decode(parcels.to_messages(sent, [1] * 5), job), job)
+    steps.archive(steps.decode(parcels.to_messages(sent, [1] * 5), job))
     assert [day.day for day in job.archive.days()] == list(range(10, 15))
 
 
@@ -162,40 +161,32 @@ def test_a_refused_row_is_dead_lettered_with_its_bytes_and_counted_on_a_runner_t
     assert payments(p, "pay_live") == [("a", 2), ("b", 1)]
     assert dead_letters(p, 2) == {encoded(events[0]): "no sevens", encoded(events[5]): "not_negative"}
     counters = {each.key.metric.name: each.committed for each in result.metrics().query()["counters"]}
+    reasons = [counters.pop(name) for name in list(counters) if name.startswith("rejected for ")]
     assert counters == {"received": 6, "written": 2, "duplicates": 1, "rejected": 2, "filtered": 1}
+    assert reasons == [1, 1]
 
 
-def test_a_round_is_not_acknowledged_when_the_pipeline_drops_a_message_in_silence(project):
+def test_a_round_is_not_acknowledged_when_the_pipeline_drops_a_message_in_silence(project, monkeypatch):
+    monkeypatch.setattr(
+        "headrace.consumer.local_runner.rounds.archive_round", lambda pulled, job: archive_round([pulled[0][1:]], job)
+    )
     p = project(SPEC)
     p.publish([payment("a"), payment("b")])
     job, pubsub, subscription = prepare(p.spec, p.target), clients.pubsub(p.target), p.target.subscription
     with Leases(pubsub, subscription) as leases:
         intake = Intake(leases, job.decoder, timedelta(seconds=1), threading.Event(), None)
         intake.pull(pubsub, subscription)
+        rounds = Rounds(job, intake, Counts("pay"))
         with pytest.raises(RuntimeError, match="Of a round of 2 messages, 1 are accounted for"):
-            run_in_rounds(
-                Rounds(job, intake, Counts("pay")),
-                pa.Table,
-                lambda batches: carry(batches | beam.Map(lambda batch: batch[1:]), job, Layout.in_process(job)),
-            )
+            run_in_rounds(rounds, steps.Judged, lambda each: carry_archived(each, job, Layout.in_process(job)))
+        intake.close()
+        rounds.close()
     assert len(pubsub.pull(subscription, 1).messages) == 2
-
-
-def test_a_consumer_overtaken_by_a_full_rebuild_stops_and_leaves_its_round_for_the_next(project, monkeypatch):
-    def switch_over(rows, append):
-        Catalog.read(clients.store(p.target)).change(clients.store(p.target), epoch="e2")
-        return append(rows)
-
-    p = project(SPEC)
-    p.publish([payment("a")])
-    intercept_appends(monkeypatch, switch_over)
-    with pytest.raises(HeadraceError, match="`replay --all` has rebuilt pay"):
-        run(p.spec, p.target, Counts("pay"), threading.Event(), Idleness(None))
-    assert len(clients.pubsub(p.target).pull(p.target.subscription, 1).messages) == 1
 
 
 def test_a_backlog_closes_rounds_at_their_bound_without_waiting_for_the_window(project, monkeypatch):
     monkeypatch.setattr("headrace.consumer.local_runner.intake.ROUND_MESSAGES", 1_000)
+    monkeypatch.setattr("headrace.consumer.local_runner.intake.REPLIES_AT_ONCE", 1)
     p = project(SPEC + "stream: {window: 1h, dedupe_for: 1d}")
     p.publish([payment(f"p{number % 2_500:04}", 100 + number) for number in range(4_000)])
     sizes = []
@@ -203,3 +194,21 @@ def test_a_backlog_closes_rounds_at_their_bound_without_waiting_for_the_window(p
     run(p.spec, p.target, Counts("pay"), threading.Event(), Idleness(None))
     assert sizes == [1_000, 1_000, 500]
     assert payments(p, "pay_live") == [(f"p{number:04}", 100 + number) for number in range(2_500)]
+
+
+def test_the_next_round_is_archived_while_one_is_appended_and_an_erasure_would_wait_for_it(project, monkeypatch):
+    monkeypatch.setattr("headrace.consumer.local_runner.intake.ROUND_MESSAGES", 1_000)
+    monkeypatch.setattr("headrace.consumer.local_runner.intake.REPLIES_AT_ONCE", 1)
+    monkeypatch.setattr(in_flight, "LONGEST_WAIT_SECONDS", 0)
+    p, seen = project(SPEC), []
+    p.publish([payment(f"p{number:04}") for number in range(2_000)])
+
+    def once_all_is_archived(rows, append):
+        wait_for("the second round", lambda: len(archived(p)[1]) == 2_000)
+        seen.append(in_flight.wait(p.target, None))
+        return append(rows)
+
+    intercept_appends(monkeypatch, once_all_is_archived)
+    run(p.spec, p.target, Counts("pay"), threading.Event(), Idleness(None))
+    assert seen == [False, False] and in_flight.wait(p.target, None)
+    assert payments(p, "pay_live") == [(f"p{number:04}", 1) for number in range(2_000)]

@@ -1,7 +1,7 @@
 import pytest
 
-from headrace import backoff
 from headrace.errors import ServiceError
+from headrace.services import backoff
 
 
 @pytest.fixture

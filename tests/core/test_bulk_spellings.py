@@ -22,7 +22,7 @@ def assert_same_by_itself(texts, **column):
         return pa.nulls(len(texts), pa.string())
 
     with (
-        mock.patch.object(values, "_matching", nothing),
+        mock.patch.object(values, "matching", nothing),
         mock.patch.object(fixed_width, "read", lambda texts, _: pa.nulls(len(texts), pa.int64())),
     ):
         alone = read(texts, Column(**column))

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from headrace.endpoints import Endpoints
 from headrace.errors import ServiceError
-from headrace.warehouse.local import LocalWarehouse
+from headrace.services.endpoints import Endpoints
+from headrace.services.warehouse.local import LocalWarehouse
 
 SPEC = "name: trips\ncolumns: {id: STRING}\n"
 

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headrace.decode import Decoder, paths, values
+from headrace.decode import paths, values
+from headrace.decode.decoder import Decoder
 from headrace.errors import UsageError
-from headrace.lookups import read_lookups
+from headrace.plan.lookups import read_lookups
 from headrace.spec import parse_spec
 from tests.support.decoding import messages_of, outcomes
 
@@ -96,9 +97,9 @@ def test_an_unreadable_message_is_rejected_alone():
         b'{"id": "a"': "not valid JSON",
         b"": "not valid JSON",
         b'{"id": "a"} {"id": "b"}': "not valid JSON",
-        b'{"id": "\\ud800"}': "not valid JSON",
+        b'{"id": "\\ud800"}': {"id": "\ufffd"},
         b'["id"]': "not a JSON object",
-        b'{"id": "a", "unread": "\xff"}': "not valid UTF-8",
+        b'{"id": "\xff"}': "not valid UTF-8",
         deep % (b"[" * 100 + b"]" * 100): "nested over the limit of 100 levels",
         b"[" * 1_000_000: "nested over the limit of 100 levels",
         deep % (b"[" * 99 + b"]" * 99): {"id": "a"},
@@ -176,7 +177,8 @@ def test_the_day_is_the_events_own_or_else_its_arrivals():
     decoded = decoder.decode(batch)
     assert list(map(str, decoded.days.to_pylist())) == ["2024-01-02", "0001-01-01", *["2024-06-01"] * 3]
     assert decoded.dated.tolist() == [True, True, False, False, False]
-    days, dated = decoder.days(batch)
+    placed = decoder.place(batch)
+    days, dated = placed.days, placed.dated
     assert (days, dated.tolist()) == (decoded.days, decoded.dated.tolist())
 
 

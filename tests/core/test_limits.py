@@ -10,11 +10,12 @@ from itertools import pairwise
 
 import pytest
 
-from headrace import clients, limits
+from headrace import limits
 from headrace.consumer.local_runner.intake import Intake
-from headrace.decode import Decoder
+from headrace.decode.decoder import Decoder
 from headrace.messages import row_bytes
-from headrace.pubsub import Leases
+from headrace.services import clients
+from headrace.services.pubsub import Leases
 from headrace.spec import parse_spec
 from tests.support.decoding import messages_of
 

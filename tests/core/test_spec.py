@@ -1,7 +1,7 @@
 import pytest
 
-from headrace import identity
 from headrace.errors import UsageError
+from headrace.plan import identity
 from headrace.spec import parse_spec
 
 BASE = "name: trips\ncolumns:\n  id: STRING\n  at: TIMESTAMP\n"
@@ -27,7 +27,7 @@ BASE = "name: trips\ncolumns:\n  id: STRING\n  at: TIMESTAMP\n"
         (BASE + "key: [trip]", r"key: expected one of the columns \(id, at\); got 'trip'"),
         (BASE + "time: id", "time: id is a STRING; expected a TIMESTAMP"),
         (BASE + "timezone: Mars", "timezone: expected a time zone name"),
-        (BASE + "keep: last", "keep: expected first or"),
+        (BASE + "keep: newest", "keep: expected first, last or"),
         (BASE + "stream: {window: 5}", "stream.window: expected a duration"),
         (BASE + "checks: {max_rejected: 5}", "checks.max_rejected: expected less than or equal to 1"),
         (BASE + "reports: {trips_daily: SELECT 1}", "reports.trips_daily: the pipeline has a table"),

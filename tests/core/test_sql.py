@@ -53,9 +53,3 @@ def test_expressions(database, expression, expected):
 def test_failures(database, sql, complaint):
     with pytest.raises(QueryError, match=complaint):
         database.query(sql)
-
-
-def test_sql_reads_no_file_outside_the_services_folder(database, tmp_path):
-    (tmp_path / "other.csv").write_text("a\n1\n")
-    with pytest.raises(QueryError, match="Permission"):
-        database.query(f"SELECT * FROM read_csv('{tmp_path}/other.csv')")

@@ -7,13 +7,15 @@ import pyarrow as pa
 import pytest
 from typer.testing import CliRunner
 
-from headrace import clients
 from headrace.archive.catalog import Catalog
 from headrace.archive.epoch import Archive
 from headrace.cli.dead_letters import app
-from headrace.dead_letters import reading, send
 from headrace.messages import SCHEMA
+from headrace.replay.holds import moves
+from headrace.services import clients
+from headrace.services.dead_letters import reading, send
 from headrace.spec import load_spec
+from headrace.tables import startup
 from headrace.target import Target
 from tests.pubsub.host import running
 from tests.support.brokers import pstest
@@ -67,6 +69,9 @@ def office(request, tmp_path, monkeypatch):
     office = Office(tmp_path)
     target = office.target
     monkeypatch.setattr(reading, "PULL_SECONDS", 0.1)
+    # A redrive first asks the warehouse and the archive whether events have changed day. These tests have no warehouse.
+    monkeypatch.setattr(startup, "inspect", lambda *_: (None, None))
+    monkeypatch.setattr(moves, "refuse_any", lambda _: None)
     with ExitStack() as stack:
         if getattr(request, "param", None) == "pstest":
             monkeypatch.setenv("PUBSUB_EMULATOR_HOST", stack.enter_context(pstest()))

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from headrace import clients
-from headrace.dead_letters import reading, restore_identity
 from headrace.errors import HeadraceError
-from headrace.pubsub import PubSub
+from headrace.services import clients
+from headrace.services.dead_letters import reading, restore_identity
+from headrace.services.pubsub import PubSub
 
 on_both_brokers = pytest.mark.parametrize("office", ["local", "pstest"], indirect=True)
 SENT = "2024-03-01T12:00:00.123456Z"

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from headrace.dead_letters import restore_identity
-from headrace.dead_letters.letter import ATTRIBUTES_BYTES, REDRIVE_OF
 from headrace.messages import PROBLEM_ATTRIBUTE
+from headrace.services.dead_letters import restore_identity
+from headrace.services.dead_letters.letter import ATTRIBUTES_BYTES, REDRIVE_OF
 
 
 def sent(office, data, attributes, reason="bad"):

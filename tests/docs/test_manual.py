@@ -7,9 +7,10 @@ import typer
 
 from headrace import cli
 from headrace.spec import model
+from tests.support.decoding import archive
 from tests.support.project import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
 
 
 def anchors(page):
@@ -40,6 +41,23 @@ def test_every_key_of_the_spec_is_documented(section):
     manual = (ROOT / "docs/spec.md").read_text() + (ROOT / "docs/google-cloud.md").read_text()
     for name, field in section.model_fields.items():
         assert re.search(rf"[` ]{field.alias or name}[`:]", manual), name
+
+
+def test_the_manuals_cure_for_a_wrong_clock_moves_only_the_events_with_impossible_times(project):
+    cure = re.search(r"### A wrong clock.*?```yaml\n(.*?)```", (ROOT / "docs/spec.md").read_text(), re.DOTALL)[1]
+    start = "name: pings\nkey: id\n"
+    made = project(start + "time: happened_at\ncolumns: {id: STRING, happened_at: TIMESTAMP}", up=False)
+    times = {"early": "1970-01-01T00:00:09Z", "late": "2091-01-01T00:00:00Z", "right": "2024-03-05T10:00:00Z"}
+    with made.pipeline.serving():
+        archive(made, [{"id": id, "happened_at": time} for id, time in times.items()])
+        made.call("replay", "--pending")
+        made.write_spec(f"{start}{cure}  id: STRING")
+        made.call("replay", "--all")
+        assert made.query("SELECT id, happened_at, event_date FROM pings_daily ORDER BY id") == [
+            {"id": "early", "happened_at": "2024-06-01T12:00:00Z", "event_date": "2024-06-01"},
+            {"id": "late", "happened_at": "2024-06-01T12:00:00Z", "event_date": "2024-06-01"},
+            {"id": "right", "happened_at": times["right"], "event_date": "2024-03-05"},
+        ]
 
 
 def test_the_manuals_spec_builds_a_day(project):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from headrace.endpoints import lock_holder
+from headrace.services.endpoints import lock_holder
 from tests.faults.launcher import (
     AMENDING_STEPS,
     ERASE_STEPS,
@@ -234,6 +234,24 @@ def kill_replacement_at(step, trial):
     return publisher
 
 
+def kill_load_of_equal_lines_at(step, trial):
+    """With no key, equal lines are events of their own, and each counts once however often its file is sent."""
+    publisher, neighbour = trial.publish(), Neighbour(trial.rig, keyed=False)
+    neighbour.start("up").finish()
+    short, longer = ["a", "a", "b"], ["a", "a", "a", "b"]
+    for _ in range(2):
+        neighbour.start("publish", neighbour.file(short)).finish()
+    neighbour.start("consume", "--until-idle").finish()
+    trial.rig.set_trap(step)
+    neighbour.load(longer, patches=[trap_load]).finish(-signal.SIGKILL)
+    assert neighbour.ids() == (longer if step == "after the transaction" else short)
+    neighbour.load(longer).finish()
+    assert neighbour.ids() == longer
+    found = neighbour.audit()
+    assert (found["raw"], found["kept"]) == (10, 4), found
+    return publisher
+
+
 def kill_erasure_at(step, trial):
     """The customer's events go on arriving, during both attempts and after them."""
     publisher, table = trial.publish(), "sales_daily" if step in AMENDING_STEPS else "sales"
@@ -246,7 +264,7 @@ def kill_erasure_at(step, trial):
     trial.rig.start("erase", customer, "--yes", patches=[trap_erase]).finish(-signal.SIGKILL)
     again = trial.publish()
     trial.rig.run("erase", customer, "--yes")
-    for table in "sales_live", "sales_daily":
+    for table in "sales_live", "sales_daily", "sales__beaten":
         assert not trial.rig.query(f"SELECT id FROM {table} WHERE customer = '{customer}'"), f"{table} has {customer}"
     again.finish()
     assert_nothing_doubled(trial)
@@ -320,7 +338,7 @@ def start_replay(trial):
 
 def assert_nothing_doubled(trial):
     for table in "sales", "sales_daily":
-        doubled = trial.rig.query(f"SELECT id FROM {table} GROUP BY event_date, id HAVING COUNT(*) > 1 LIMIT 3")
+        doubled = trial.rig.query(f"SELECT id FROM {table} GROUP BY id HAVING COUNT(*) > 1 LIMIT 3")
         assert not doubled, f"{table} shows events twice: {doubled}"
 
 
@@ -387,6 +405,11 @@ STREAM_FAULTS = [
     Fault("fill the disk under the archive", fill_the_disk),
     *(Fault(f"kill tidy {step}", partial(kill_tidy_at, step)) for step in TIDY_STEPS),
     *(Fault(f"kill load --replace {step}", partial(kill_replacement_at, step)) for step in LOAD_STEPS),
+    *(
+        Fault(f"kill a load of equal lines {step}", partial(kill_load_of_equal_lines_at, step))
+        for step in LOAD_STEPS
+        if "request" not in step
+    ),
     *(Fault(f"kill erase {step}", partial(kill_erasure_at, step)) for step in ERASE_STEPS),
     *(Fault(f"kill an expiring tidy {step}", partial(kill_expiry_at, step)) for step in EXPIRY_STEPS),
     *(Fault(f"kill up {step}", partial(kill_up_at, step)) for step in UP_STEPS),

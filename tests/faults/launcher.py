@@ -68,11 +68,11 @@ def launch(arguments, folder, output, environment, proxy_port, patches):
 
 
 def trap_stream():
-    from headrace import dead_letters
-    from headrace.append import Appender
     from headrace.archive.epoch import Archive
-    from headrace.pubsub import PubSub
-    from headrace.storage.folder import FolderStore
+    from headrace.consumer.append import Appender
+    from headrace.services import dead_letters
+    from headrace.services.pubsub import PubSub
+    from headrace.services.storage.folder import FolderStore
 
     _trap(Archive, "write", "before the archive", "after the archive")
     _trap(FolderStore, "create", after="inside the archive")
@@ -82,7 +82,7 @@ def trap_stream():
 
 
 def trap_replay():
-    from headrace.warehouse.local import LocalWarehouse
+    from headrace.services.warehouse.local import LocalWarehouse
 
     _trap(LocalWarehouse, "stage", after="after staging")
     _trap(LocalWarehouse, "transact", "before the transaction", "after the transaction")
@@ -90,7 +90,7 @@ def trap_replay():
 
 def trap_tidy():
     from headrace.archive import epoch
-    from headrace.storage.folder import FolderStore
+    from headrace.services.storage.folder import FolderStore
 
     # Every small object is then merged, so the traps are reached however few there are.
     epoch.SMALL_OBJECTS = 0
@@ -102,10 +102,11 @@ def trap_erase():
     from headrace.archive import erasures
     from headrace.decode.erasing import Eraser
     from headrace.replay.erase import rows
+    from headrace.replay.rebuild import amending
 
     _trap(erasures, "record", after="after the hashes are recorded")
     _trap(Eraser, "clean", after="after its first search")
-    _trap(rows, "commit", "before a day is amended", "after a day is amended")
+    _trap(amending, "commit", "before a day is amended", "after a day is amended")
     _trap(rows, "remove", after="after the rows are removed")
     _trap_deleting_messages()
     _trap(erasures, "finish", before="before the receipt")
@@ -122,7 +123,7 @@ def trap_expiry():
 
 
 def _trap_deleting_messages():
-    from headrace.storage.folder import FolderStore
+    from headrace.services.storage.folder import FolderStore
 
     steps = "before an object is deleted", "after an object is deleted"
     _trap(FolderStore, "delete", *steps, when=lambda _, name: "/dt=" in name)
@@ -139,8 +140,8 @@ def trap_load():
 
 def trap_up():
     from headrace.archive.catalog import Catalog
-    from headrace.pubsub import PubSub
-    from headrace.warehouse.local import LocalWarehouse
+    from headrace.services.pubsub import PubSub
+    from headrace.services.warehouse.local import LocalWarehouse
 
     _trap(PubSub, "ensure_topic", after="after a topic is made")
     _trap(LocalWarehouse, "ensure_table", after="after a table is made")
@@ -151,7 +152,7 @@ def compress_batches():
     """`publish` has no option to compress, so this makes it a producer that does."""
     import pyarrow as pa
 
-    from headrace.pubsub import PubSub
+    from headrace.services.pubsub import PubSub
     from tests.faults.model import body_of
 
     publish = PubSub.publish
@@ -178,13 +179,13 @@ def heed_full_disk():
 
 
 def die_before_acknowledging():
-    from headrace.pubsub import PubSub
+    from headrace.services.pubsub import PubSub
 
     PubSub.acknowledge = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
 
 
 def hasten_stalls():
-    from headrace.append import call
+    from headrace.consumer.append import call
 
     call.STALL_SECONDS = 2.0
 
@@ -193,17 +194,17 @@ def shrink_rounds():
     """So that a small backlog is more than the consumer may hold."""
     from headrace.consumer.local_runner import intake
 
-    intake.ROUND_MESSAGES = 2_000
+    intake.ROUND_MESSAGES, intake.REPLIES_AT_ONCE = 2_000, 1
 
 
 def acknowledge_first():
     """The mistake that the order of durability is there to prevent."""
-    from headrace.pubsub import PubSub
+    from headrace.services.pubsub import PubSub
 
     pull = PubSub.pull
 
-    def pull_and_acknowledge(self, subscription, timeout_seconds):
-        pulled = pull(self, subscription, timeout_seconds)
+    def pull_and_acknowledge(self, subscription, *options):
+        pulled = pull(self, subscription, *options)
         self.acknowledge(subscription, pulled.ack_ids)
         return pulled
 

@@ -12,6 +12,7 @@ name: sales
 message: {compression: gzip, split: true}
 transform: clean.py:clean
 key: id
+unique: always
 time: sold_at
 keep: {latest: version}
 subject: customer
@@ -71,8 +72,9 @@ class Events:
             return _line(self._old())
         if chance < 0.15:  # older, newer, or the same version with other contents
             return _line(self._old() | {"version": self._random.randrange(4), "amount": self._amount()})
-        if chance < 0.16:  # the same id, perhaps on another day
-            return _line(self._old() | {"sold_at": self._time(self._random.random())})
+        if chance < 0.16:  # the same id, perhaps on another day, where it may win or lose
+            time = self._time(self._random.random())
+            return _line(self._old() | {"sold_at": time, "version": self._random.randrange(4)})
         return _line(self._new(late=chance < 0.20))
 
     def _new(self, late=False):
@@ -155,8 +157,8 @@ class Model:
         self.erased = set()
         #: For each message that has rejected records, whose each of those is.
         self._rejected = defaultdict(list)
-        #: For each day and id, the rank and the row of the best record so far.
-        self._winners = defaultdict(dict)
+        #: For each id, the rank and the row of the best record so far, and the days that have a copy of it.
+        self._winners, self.days_of = {}, defaultdict(set)
         self._outcomes = defaultdict(Counter)
 
     def add(self, message_id, publish_time, data, sender):
@@ -172,8 +174,9 @@ class Model:
                 self._rejected[identity].append(customers_of(event))
             if row:
                 rank = -event["version"], publish_time, int(message_id), index
-                ranked, winners = (rank, (*row, sender, f"{message_id}#{index:05}")), self._winners[day]
-                winners[event["id"]] = min(winners.get(event["id"], ranked), ranked)
+                ranked = rank, (*row, sender, f"{message_id}#{index:05}")
+                self._winners[event["id"]] = min(self._winners.get(event["id"], ranked), ranked)
+                self.days_of[event["id"]].add(day)
 
     @property
     def days(self):
@@ -192,9 +195,9 @@ class Model:
 
     def rows(self, day):
         """The day's events, as COLUMNS."""
-        return Counter(
-            row for _, row in self._winners[day].values() if row[COLUMNS.index("customer")] not in self.erased
-        )
+        time, customer = COLUMNS.index("sold_at"), COLUMNS.index("customer")
+        rows = (row for _, row in self._winners.values() if row[time].date() == day)
+        return Counter(row for row in rows if row[customer] not in self.erased)
 
     def counts(self, day):
         outcomes, kept = Counter(), self.rows(day).total()

@@ -6,7 +6,6 @@ import json
 DAY = "2024-02-28"
 SPEC = """
 name: {name}
-key: id
 time: counted_on
 columns:
   id: STRING
@@ -18,13 +17,14 @@ _numbers = itertools.count()
 
 
 class Neighbour:
-    def __init__(self, rig):
+    def __init__(self, rig, keyed=True):
         self._rig, self._name = rig, f"stock{next(_numbers)}"
+        self._spec = SPEC.format(name=self._name) + "key: id\n" * keyed
         self.archive = rig.home / "archive" / self._name
         self.write_spec()
 
     def write_spec(self, more=""):
-        (self._rig.folder / f"{self._name}.yaml").write_text(SPEC.format(name=self._name) + more)
+        (self._rig.folder / f"{self._name}.yaml").write_text(self._spec + more)
 
     def start(self, *arguments, patches=()):
         """Its calls go past the proxy, so that a fault that is meant for the trial's pipeline cannot strike them."""

@@ -11,7 +11,7 @@ import grpc
 import pyarrow as pa
 from google.cloud.bigquery_storage_v1 import types
 
-from headrace import channels
+from headrace.services import channels
 
 Code = grpc.StatusCode
 AppendRequest, AppendResponse = types.AppendRowsRequest.pb(), types.AppendRowsResponse.pb()

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 import psutil
 
-from headrace import clients
-from headrace.endpoints import Endpoints
+from headrace.services import clients
+from headrace.services.endpoints import Endpoints
 from headrace.spec import load_spec
 from headrace.target import Target
 from tests.faults import launcher

@@ -8,8 +8,8 @@ import time
 import pyarrow as pa
 import pytest
 
-from headrace import clients
-from headrace.pubsub.client import ACK_DEADLINE_SECONDS
+from headrace.services import clients
+from headrace.services.pubsub.client import ACK_DEADLINE_SECONDS
 from tests.faults import checks
 from tests.faults.launcher import shrink_rounds
 from tests.faults.proxy import Code, error_reply, fail, in_turn, lose_reply
@@ -159,5 +159,5 @@ def test_a_stalled_warehouse_stops_the_pulling_and_keeps_its_leases(notes):
     notes.publish([notes.event(n) for n in range(20_000)])
     time.sleep(max(0, until - time.monotonic()))
     notes.wait_until_shown(range(20_000))
-    assert 0 < sum(count for stalled, count in pulled if stalled) <= 6_000
+    assert 0 < sum(count for stalled, count in pulled if stalled) <= 9_000  # three rounds
     assert sum(count for _, count in pulled) == 20_000

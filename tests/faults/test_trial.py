@@ -27,6 +27,7 @@ STREAM = [
     "fill the disk under the archive",
     "kill tidy after a small object is deleted",
     "kill load --replace after the load is complete",
+    "kill a load of equal lines before the transaction",
     "kill up after a table is made",
 ]
 REPLAY = ["kill a replay before the transaction", "replay while the stream runs"]
@@ -38,6 +39,7 @@ def test_faults_lose_and_double_nothing(tmp_path):
         assert trial.run([BY_NAME[name] for name in STREAM], [BY_NAME[name] for name in REPLAY], print) == []
     for outcome in "kept", "duplicates", "rejected", "filtered":
         assert sum(trial.model.counts(day)[outcome] for day in trial.model.days) > 100
+    assert sum(len(days) > 1 for days in trial.model.days_of.values()) > 50
 
 
 def test_acknowledging_before_the_archive_is_caught(tmp_path):

@@ -11,7 +11,7 @@ from random import Random
 from google.pubsub_v1 import SubscriberClient
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
-from headrace.channels import local_channel
+from headrace.services.channels import local_channel
 from tests.faults import checks, launcher
 from tests.faults.model import Events, Model, body_of
 from tests.faults.rig import wait_for
@@ -81,7 +81,7 @@ class Trial:
 
     def _witness(self):
         return SubscriberClient(
-            transport=SubscriberGrpcTransport(channel=local_channel(self.rig.target.grpc_address()))
+            transport=SubscriberGrpcTransport(channel=local_channel(self.rig.target.broker_address()))
         )
 
     def _observe(self):

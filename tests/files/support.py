@@ -32,10 +32,10 @@ def events(content, name="a.csv", **options):
     ]
 
 
-def checked(columns, content, name="-", **options):
+def checked(columns, content):
     """What `check` makes of the content under a spec with these columns."""
     spec = parse_spec(f"name: sales\ncolumns: {columns}")
-    return preview(spec, checked_decoder(spec), source(content, name, **options), name, 10)
+    return preview(spec, checked_decoder(spec), source(content, "-"), "-", 10)
 
 
 def avro(types, rows, **options):

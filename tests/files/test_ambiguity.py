@@ -3,9 +3,9 @@ import json
 import pytest
 
 from headrace.errors import UsageError
-from headrace.inspection.first_batch import refuse_ambiguous
+from headrace.files.inspection.first_batch import refuse_ambiguous
 from headrace.spec import parse_spec
-from tests.files.support import avro, batches
+from tests.files.support import avro, batches, checked
 
 
 def judge(columns, text, name="a.csv"):
@@ -114,3 +114,8 @@ def test_no_other_field_turns_off_the_check_of_names(text, name):
 def test_a_short_table_without_its_header_is_refused_with_the_flag():
     with pytest.raises(UsageError, match="--header-row 0"):
         judge("{id: INT64, name: STRING}", "1,Ann\n2,Bob\n")
+
+
+def test_the_records_of_a_split_file_are_looked_at_too():
+    with pytest.raises(UsageError, match="decimal_comma"):
+        checked("{n: NUMERIC}\nmessage: {split: all}", '{"all": [{"n": "12,5"}, {"n": "1.234"}]}\n' * 2)

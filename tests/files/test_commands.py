@@ -6,8 +6,8 @@ import pytest
 from headrace import Pipeline, files
 from headrace.errors import UsageError
 from headrace.producer.infer.preview import checked_decoder, offline
+from headrace.services.storage import open_store
 from headrace.spec import parse_spec
-from headrace.storage import open_store
 from tests.files.support import parquet
 from tests.support.storage import FakeStorage
 
@@ -72,7 +72,7 @@ def test_files_are_found_and_read_in_a_bucket(monkeypatch):
     try:
         for name in ("day/b.csv", "day/a.csv", "day/c.csv.tmp", "days.csv"):
             open_store("gs://inbox", 1).create(name, f"from\n{name}\n".encode())
-        found = files.expand(["gs://inbox/day", "gs://inbox/days.csv"])
+        found = [file.path for file in files.find(["gs://inbox/day", "gs://inbox/days.csv"], files.ReadOptions())]
         assert found == ["gs://inbox/day/a.csv", "gs://inbox/day/b.csv", "gs://inbox/days.csv"]
         with files.open_file(found[0]) as stream:
             assert next(files.read(stream, found[0]))["data"].to_pylist() == [b'{"from":"day/a.csv"}']

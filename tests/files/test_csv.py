@@ -207,3 +207,12 @@ def test_plain_blocks_give_the_same_bytes_in_bulk_as_row_by_row(monkeypatch):
         monkeypatch.setattr(PlainRows, "objects", lambda *_: None)
         assert found == read(content), content
     assert 0.1 < in_bulk.count(None) / len(in_bulk) < 0.8
+
+
+@pytest.mark.parametrize("title", ["Monthly report,North,Draft", "Total sales,Printed date,2024-03-05", "Q1,Q1,Q1"])
+def test_a_title_as_wide_as_the_header_is_skipped(title):
+    assert events(f"{title}\nshop,sold,returned\nA,1,2\n") == [{"shop": "A", "sold": "1", "returned": "2"}]
+
+
+def test_a_plain_header_over_a_row_of_words_is_no_title():
+    assert events("a,b,c\nitem,status,x\nfoo,bar,1\n")[0] == {"a": "item", "b": "status", "c": "x"}

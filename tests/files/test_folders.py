@@ -58,3 +58,23 @@ def test_partition_values_are_added_to_objects_that_lack_them():
         b'{"o":{"dt":1},"dt":"x"}',
         *lines[4:],
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("b.txt", b"id,name\n1,Ann Lee\n"),
+        ("b.txt", b"id, full name\n1, Ann Lee\n"),
+        ("000000_0", b'{"id": 1}'),
+        ("b.dat", b"id\n1\n"),
+        ("b.csv.lz4", b"\x04\x22\x4d\x18"),
+        ("_late.csv", b"id\n1\n"),
+    ],
+)
+def test_a_skipped_file_that_looks_like_data_stops_the_command(tmp_path, name, content):
+    make(tmp_path, "a.csv", "c.csv.xz")
+    (tmp_path / "notes.txt").write_text("Exported on Monday, by Ann.\nAsk her about the gaps.\n")
+    assert len(files.find([str(tmp_path)], PLAIN)) == 2
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UsageError, match=f"{name} would be skipped"):
+        files.find([str(tmp_path)], PLAIN)

@@ -151,6 +151,7 @@ def test_names_are_made_valid_and_lose_nothing():
         ("orders.jsonl.zst", "orders"),
         ("2024.csv", "events_2024"),
         ("google.csv", "events_google"),
+        ("order.avsc", "events_order"),
     ],
 )
 def test_the_name_comes_from_the_file(path, name):
@@ -220,7 +221,7 @@ def test_any_row_of_a_sample_is_read_by_its_own_spec_or_named(seed):
     [
         ("hurricanes.csv", 8, 13),
         ("vgsales.csv", 16_598, 11),
-        ("retail_2010-12-01.csv", 3_064, 8),
+        ("retail_2010-12-01.csv", 3_108, 8),
         ("taxi_trips_2019-03.csv", 6_500, 21),
         ("taxi_zone_lookup.csv", 265, 4),
         ("earthquakes_2020-07.geojson", 3_236, 5),

@@ -13,9 +13,9 @@ def shops(p):
 
 def test_identical_files_in_two_partitions_are_two_loads(project):
     p = project(SPEC)
-    for name in ("shop=S%C3%A3o/a.csv", "shop=Oslo/a.csv", "a.csv", "shop=Oslo/000000_0"):
+    for name in ("shop=S%C3%A3o/a.csv", "shop=Oslo/a.csv", "a.csv", "shop=Oslo/b.csv.part"):
         p.write(f"in/{name}", ROWS)
-    assert "Skipped in/shop=Oslo/000000_0." in p.call("load", "in").stderr
+    assert "Skipped in/shop=Oslo/b.csv.part." in p.call("load", "in").stderr
     again = p.call("load", "in/shop=Oslo/a.csv")
     assert "loaded before" in again.stderr
     assert (again.value[0]["raw"], shops(p)) == (3, [None, "Oslo", "São"])

@@ -18,6 +18,7 @@ from headrace.files import blocks
 from tests.files.support import batches, data, events
 
 CODECS = {"gzip": gzip.compress, "bzip2": bz2.compress, "zstd": partial(pa.compress, codec="zstd", asbytes=True)}
+CODECS["xz"] = lzma.compress
 
 
 def tar():
@@ -47,11 +48,11 @@ def test_a_header_or_an_empty_list_has_no_rows(content, name):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"PK\x03\x04\x14\0", "Save the sheet as CSV"),
+        (b"PK\x03\x04\x14\0", "not an .xlsx workbook"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "Excel"),
         (b"<!DOCTYPE html>\n<html>", "web page"),
         (b"\x7fELF\x02\x01\0\0", "not text"),
-        (lzma.compress(b"a\n1\n"), "Decompress"),
+        (b"7z\xbc\xaf\x27\x1c", "Decompress"),
         (tar(), "tar archive"),
         (gzip.compress(tar(), mtime=0), "tar archive"),
         (written(feather.write_feather), "Feather"),

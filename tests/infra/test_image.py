@@ -2,7 +2,7 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
-from headrace.dataflow.options import IMAGE_PYTHON
+from headrace.services.dataflow.options import IMAGE_PYTHON
 
 ROOT = Path(__file__).parents[2]
 

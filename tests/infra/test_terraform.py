@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from headrace.dataflow.options import stream_job_name
 from headrace.spec import load_spec
 from headrace.target import Target
 
@@ -19,5 +18,4 @@ def test_the_names_that_terraform_is_held_to_are_the_commands(case):
     spec = load_spec(MODULE / "tests" / "specs" / spec_file, environment or None)
     ours = Target.of(spec, "gcp")
     expected = dict(NAMES[case])
-    assert expected.pop("stream_job") == stream_job_name(spec)
     assert expected == {key: getattr(ours, key) for key in expected}

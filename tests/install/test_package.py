@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path, PurePath
 
 from tests.install.conftest import build_wheel, copy, project_files, run
-from tests.structure.source import LAYERS
+from tests.structure.source import FOLDERS
 from tests.support.environments import ROOT
 
 NOT_SHIPPED = ("infra/airflow", "infra/terraform")
@@ -21,8 +21,8 @@ def shipped():
     """Where each file of the product belongs once installed: its modules, and its data such as the status page."""
     files = [file for file in project_files() if not (ROOT / file).is_symlink()]
     files = [file for file in files if not any(map(file.is_relative_to, NOT_SHIPPED)) and file.suffix != ".mk"]
-    package = [file if file.parts[0] == "headrace" else "headrace" / file for file in files if file.parts[0] in LAYERS]
-    return sorted(map(str, package + [file.relative_to("compat") for file in files if file.is_relative_to("compat")]))
+    package = [file if file.parts[0] == "headrace" else "headrace" / file for file in files if file.parts[0] in FOLDERS]
+    return sorted(map(str, package))
 
 
 def test_the_wheel_holds_each_file_of_the_product_once_and_nothing_else(wheel):
@@ -30,7 +30,7 @@ def test_the_wheel_holds_each_file_of_the_product_once_and_nothing_else(wheel):
     assert max(Counter(content for _, content in contents(wheel) if content).values()) == 1
 
 
-def test_only_two_names_are_installed_and_all_files_are_found_under_them(installed, tmp_path):
+def test_only_one_name_is_installed_and_all_files_are_found_under_it(installed, tmp_path):
     script = """
 import importlib.resources, importlib.util, json, sys
 names, files = json.load(open("expected.json"))
@@ -41,14 +41,14 @@ print(json.dumps([found, [path for top, path in paths if not (importlib.resource
     names = sorted({file.parts[0].partition(".")[0] for file in project_files()} - {"", "tests"})
     (tmp_path / "expected.json").write_text(json.dumps([names, shipped()]))
     found, missing = json.loads(run(installed.python, "-c", script, cwd=tmp_path))
-    assert (set(found), missing) == ({"headrace", "producer"}, [])
+    assert (set(found), missing) == ({"headrace"}, [])
     assert all(Path(origin).is_relative_to(tmp_path.parent) for origin in found.values())
 
 
-def test_both_commands_and_both_names_of_the_publisher_work(installed, tmp_path):
+def test_both_commands_and_the_publisher_work(installed, tmp_path):
     assert run(installed.bin / "headrace", "--version", cwd=tmp_path).startswith("headrace ")
     assert "--pending" in run(installed.bin / "replay", "--help", cwd=tmp_path)
-    script = "import headrace, producer; assert producer.Publisher is headrace.Publisher"
+    script = "from headrace import Publisher"
     run(installed.python, "-c", script, cwd=tmp_path)
 
 
@@ -88,22 +88,21 @@ def test_the_images_build_context_gives_the_same_wheel(wheel, tmp_path_factory):
 
 def test_mypy_checks_a_users_script_against_the_wheel(from_wheel, tmp_path):
     (tmp_path / "script.py").write_text(
-        "import headrace, producer\n"
+        "import headrace\n"
         "headrace.Publisher('pipeline.yaml').publish({'id': 1})\n"
         "headrace.Publisher(1.5)\n"
-        "producer.Publisher(1.5)\n"
         "kept: str = headrace.Pipeline().load('monday.csv')[0].kept\n"
     )
     report = run(from_wheel.python, "-m", "mypy", "script.py", cwd=tmp_path, status=1)
     errors = re.findall(r"script.py:(\d+): error: .*\[(.+)\]", report)
-    assert errors == [("3", "arg-type"), ("4", "arg-type"), ("5", "assignment")]
+    assert errors == [("3", "arg-type"), ("4", "assignment")]
 
 
 def test_the_projects_own_mypy_run_sees_into_every_folder_and_follows_its_imports(tmp_path):
     copy(project_files(), tmp_path)
-    packages = {folder: "headrace" if folder == "headrace" else f"headrace.{folder}" for folder in LAYERS}
+    packages = {folder: "headrace" if folder == "headrace" else f"headrace.{folder}" for folder in FOLDERS}
     for folder, package in packages.items():
         (tmp_path / folder / "number.py").write_text("NUMBER = 1\n")
         (tmp_path / folder / "mistake.py").write_text(f"from {package}.number import NUMBER\ntext: str = NUMBER\n")
     report = run(sys.executable, "-m", "mypy", cwd=tmp_path, status=1)
-    assert set(re.findall(r"(\w+)/mistake.py:2: error: .*\[assignment\]", report)) == set(LAYERS)
+    assert set(re.findall(r"(\w+)/mistake.py:2: error: .*\[assignment\]", report)) == set(FOLDERS)

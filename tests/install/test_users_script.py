@@ -36,7 +36,7 @@ def test_a_script_called_producer_publishes_consumes_loads_and_queries(from_whee
         (tmp_path / name).write_text("OWNER = 'user'\n")
     (tmp_path / "producer.py").write_text(SCRIPT)
     (tmp_path / "pipeline.yaml").write_text(SPEC)
-    rows = "".join(f"{id},2024-01-15T11:00:00Z,2\n" for id in "bcd")
+    rows = "b,2024-01-15T10:00:00Z,1\n" + "".join(f"{id},2024-01-15T11:00:00Z,2\n" for id in "cd")
     (tmp_path / "monday.csv").write_text(f"id,paid_at,amount\n{rows}")
     try:
         command = [from_wheel.python, "producer.py"]

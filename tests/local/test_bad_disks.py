@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import subprocess
 
 import pytest
 
@@ -10,11 +11,14 @@ from headrace.errors import HeadraceError
 from headrace.infra.local import process
 from headrace.infra.local.server import serving
 from tests.faults.rig import wait_for
+from tests.support.project import HEADRACE, limited
 
 pytestmark = pytest.mark.long
 
 SPEC = "name: orders\ncolumns: {id: STRING, day: DATE, note: STRING}\nkey: id\ntime: day\n"
 UNLIMITED = resource.RLIM_INFINITY
+#: Under the limit, Python 3.11 would cache part of a module's bytecode, and fail on it ever after.
+NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
 @pytest.fixture
@@ -30,8 +34,9 @@ def test_up_on_a_full_disk_names_the_cause_and_works_once_there_is_room(project)
     p = project(SPEC, up=False)
     p.home.mkdir()
     for room in 0, 5_000:
-        up = p.start("up", preexec_fn=lambda room=room: resource.setrlimit(resource.RLIMIT_FSIZE, (room, UNLIMITED)))
-        stderr = up.communicate()[1]
+        command = limited([HEADRACE, "up"], RLIMIT_FSIZE=room)
+        up = subprocess.run(command, cwd=p.folder, env=os.environ | NO_BYTECODE, capture_output=True, text=True)
+        stderr = up.stderr
         assert up.returncode == 1 and "File too large" in stderr and "Free some disk space" in stderr, stderr
     p.up()
     assert p.query("SELECT * FROM orders") == []

@@ -8,7 +8,7 @@ import pytest
 from headrace.errors import ServiceError
 from headrace.infra.local import memory
 from headrace.infra.local.database import Database
-from headrace.warehouse import Table
+from headrace.services.warehouse import Table
 
 ROWS = pa.table({"id": range(10), "text": [str(number) * 3_000_000 for number in range(10)]})
 RANKED = "SELECT * FROM wide WHERE TRUE QUALIFY ROW_NUMBER() OVER (PARTITION BY id ORDER BY text) = 1"

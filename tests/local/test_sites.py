@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from headrace import clients
-from headrace.endpoints import Endpoints
 from headrace.errors import ServiceError
 from headrace.infra.local.database import Database
 from headrace.infra.local.server import serving
-from headrace.pubsub import PubSub
+from headrace.services import clients
+from headrace.services.endpoints import Endpoints
+from headrace.services.pubsub import PubSub
+from headrace.services.warehouse.local import LocalWarehouse
 from headrace.target import Target
-from headrace.warehouse.local import LocalWarehouse
 from tests.pubsub.host import running
 from tests.pubsub.traffic import batch
 from tests.support.project import Project

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from headrace.endpoints import Endpoints
+from headrace.services.endpoints import Endpoints
 
 pytestmark = [pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"), pytest.mark.timeout(1800)]
 

@@ -5,7 +5,7 @@ import json
 
 import pyarrow as pa
 
-from headrace import clients
+from headrace.services import clients
 from tests.support import schemas
 
 AVRO = schemas.avro_schema(

@@ -2,7 +2,7 @@ import json
 
 import pyarrow as pa
 
-from headrace.decode import Decoder
+from headrace.decode.decoder import Decoder
 from headrace.display import plain, records
 from headrace.spec import parse_spec
 from tests.support.decoding import messages_of

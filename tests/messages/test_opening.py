@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import resource
 import subprocess
 import sys
 
@@ -12,7 +11,7 @@ import pytest
 from headrace.errors import UsageError
 from headrace.spec import parse_spec
 from tests.messages.support import decoder_of, outcomes, with_attributes
-from tests.support.project import ROOT
+from tests.support.project import ROOT, limited
 
 IDS = "columns: {id: {type: INT64, required: true}}\n"
 
@@ -52,7 +51,8 @@ columns:
 
 def test_without_a_key_only_the_attributes_that_columns_read_tell_messages_apart():
     attributes = [{"a": "1"}, {"a": "1", "trace": "x"}, {"a": "2"}, None]
-    decoded = decoder_of("columns: {a: {type: INT64, attribute: a}}").decode(with_attributes([{}] * 4, attributes))
+    decoder = decoder_of("time: at\ncolumns: {at: DATE, a: {type: INT64, attribute: a}}")
+    decoded = decoder.decode(with_attributes([{"at": "2024-03-01"}] * 4, attributes))
     keys = decoded.rows["_key"].to_pylist()
     assert [keys.index(key) for key in keys] == [0, 0, 2, 3]
 
@@ -135,12 +135,8 @@ bombs += [repeated(b"", b"{}\\n", 10), b"[" + b"{}," * 200_000 + b"{}]"]
 print(*outcomes(spec % ("true", "from"), bombs), sep="\\n")
 print(*outcomes(spec % ("all", "envelope"), [{"big": "x" * 1_000_000, "all": [{}] * 5_000}]))
 """
-
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-
-    done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, preexec_fn=cap, capture_output=True, text=True)
+    command = limited([sys.executable, "-c", program], RLIMIT_DATA=2**30, RLIMIT_CPU=20)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.splitlines() == [
         "over the limit of 32,000,000 bytes once decompressed",
         *["over the limit of 100,000 records in one message"] * 4,

@@ -15,6 +15,7 @@ name: sales
 message: {compression: gzip, split: batch}
 transform: clean.py:clean
 key: [id]
+keep: first
 time: sold_at
 columns:
   id: STRING
@@ -83,24 +84,25 @@ def test_a_record_whose_time_is_mended_shows_when_redriven_to_the_published_day_
     assert days(p) == [("a", FIRST), ("b", FIRST)]
 
 
-def test_an_edited_transform_moves_records_to_their_days_and_leaves_no_old_row(project):
+def test_an_edited_transform_moves_records_to_their_days_only_when_all_are_replayed(project):
     p = started(project, batch(sale("a", FIRST), sale("b", SECOND)), batch(sale("c", SECOND)))
     p.pipeline.consume(until_idle=True)
     p.call("load", p.write("a.jsonl", [{"batch": [sale("d", SECOND), sale("e", "2024-03-05")]}]))
     before, objects = days(p), archive_objects(p)
 
     p.write("clean.py", f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('{SECOND}', '{FIRST}')}}")
-    plans = p.pipeline.replay(pending=True, dry_run=True)
-    assert [(day.kept, day.removed) for day in plans] == [(4, 0), (0, 3), (1, 0)]
+    for options in ({"dry_run": True}, {}, {"force": True}):
+        [day] = p.pipeline.replay(SECOND, **options)
+        assert day.failed_checks == ["moves_events"] and day.findings["moves_events"].endswith("headrace replay --all")
+    assert [day.kept for day in p.pipeline.replay(all=True, dry_run=True)] == [4, 1]
     assert (days(p), archive_objects(p)) == (before, objects)
-    assert [run[1:3] for run in summary(p.call("replay", "--pending"))] == [("published", n) for n in (4, 0, 1)]
+    assert [run[1:3] for run in summary(p.call("replay", "--all"))] == [("published", 4), ("published", 1)]
     assert days(p) == [("a", FIRST), ("b", FIRST), ("c", FIRST), ("d", FIRST), ("e", "2024-03-05")]
     assert p.pipeline.replay(pending=True) == []
 
     p.write("clean.py", UNCHANGED)
-    p.pipeline.replay(FIRST)
-    assert SECOND in map(str, p.pipeline.status().pending)
-    p.pipeline.replay(pending=True)
+    assert [day.status for day in p.pipeline.replay(pending=True)] == ["held", "published"]
+    p.pipeline.replay(all=True)
     assert days(p) == before
     assert all(p.pipeline.audit(day).adds_up for day in (FIRST, SECOND))
 
@@ -120,18 +122,6 @@ def half_lost(project):
     return p
 
 
-def test_a_lost_record_is_missed_though_another_of_its_batch_has_moved_to_its_day(half_lost):
-    p = half_lost
-    p.write("clean.py", f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('{SECOND}', '{FIRST}')}}")
-    assert [day.failed_checks for day in p.pipeline.replay(SECOND)] == [[]]
-    assert [day.failed_checks for day in p.pipeline.replay(FIRST)] == [["archive_shrank"]]
-    assert days(p) == [("a", FIRST)] and not p.pipeline.audit(FIRST).adds_up
-    p.pipeline.replay(FIRST, force=True)
-    assert days(p) == [("b", FIRST)]
-    p.write_spec(SPEC + "timezone: Europe/Paris")
-    assert {day.status for day in p.pipeline.replay(all=True)} == {"published"}
-
-
 def test_a_lost_record_bars_a_switch_though_its_batch_is_archived_under_another_day(half_lost):
     p = half_lost
     p.publish([batch(sale("c", FIRST))])
@@ -148,7 +138,7 @@ def test_a_wholly_lost_day_that_a_switch_gives_other_rows_can_be_forced(half_los
     p.write_spec(SPEC + "timezone: Pacific/Pago_Pago")
     assert [day.failed_checks for day in p.pipeline.replay(all=True)] == [["archive_shrank"]]
     (forced,) = p.pipeline.replay(all=True, force=True)
-    assert forced.findings["archive_shrank"].endswith("of the day's messages.")
+    assert f"dt={FIRST}" in forced.findings["archive_shrank"]
     assert days(p) == [("b", FIRST)]
 
 
@@ -185,22 +175,7 @@ def test_a_lost_duplicate_is_missed_after_an_edit_that_would_have_made_it_a_row(
     p.write("clean.py", "def clean(e): return e | {'id': e['id'] + str(e.get('amount'))}")
     assert [day.failed_checks for day in p.pipeline.replay(FIRST)] == [["archive_shrank"]]
     assert days(p) == [("a", FIRST)]
-    assert "has lost 1 of" in " ".join(p.pipeline.audit(FIRST).problems)
-
-
-def test_a_streamed_row_that_moved_away_does_not_come_back_when_its_first_object_is_lost(project):
-    p = started(project, batch(sale("a", SECOND)))
-    p.pipeline.consume(until_idle=True)
-    moving = f"def clean(e): return e | {{'sold_at': e['sold_at'].replace('{SECOND}', '{FIRST}')}}"
-    p.write("clean.py", moving)
-    p.pipeline.replay(pending=True)
-    for path in (path for path in archive_objects(p) if f"dt={SECOND}" in str(path)):
-        path.unlink()
-    p.write("clean.py", moving + " | {'amount': 2}")
-    assert [day.failed_checks for day in p.pipeline.replay(SECOND)] == [["archive_shrank"]]
-    assert days(p) == [("a", FIRST)]
-    assert [day.status for day in p.pipeline.replay(SECOND, force=True)] == ["published"]
-    assert days(p) == [("a", FIRST)]
+    assert "has lost 1 object" in " ".join(p.pipeline.audit(FIRST).problems)
 
 
 def test_messages_that_could_not_be_opened_land_once_the_setting_is_added(project):
@@ -215,14 +190,17 @@ def test_messages_that_could_not_be_opened_land_once_the_setting_is_added(projec
     assert "message.split was batch" in p.call("replay", "--pending", status=2).stderr
 
 
-def test_a_worker_process_runs_the_transform_from_the_plan(project, monkeypatch):
+def test_a_worker_process_runs_the_transform_from_the_plan_and_logs_its_prints(project, monkeypatch, caplog):
     p = started(project)
-    p.write("clean.py", "import os\ndef clean(event): return event | {'amount': os.getpid()}")
-    monkeypatch.setattr(workers, "BUNDLE_BYTES", 1)
+    p.write("clean.py", "import os\ndef clean(event): return print(os.getpid()) or event | {'amount': os.getpid()}")
+    monkeypatch.setattr(workers, "WORTH_A_PROCESS_BYTES", 1)
+    monkeypatch.setattr("headrace.replay.stage.steps.SHARED_BYTES", 1)
     monkeypatch.setattr(workers.os, "cpu_count", lambda: 2)
     p.pipeline.load(p.write("a.jsonl", [{"batch": [sale("a", FIRST), sale("b", SECOND)]}]))
+    p.pipeline.replay(FIRST[:10], SECOND[:10])
     assert ids(p) == ["a", "b"]
     assert p.query("SELECT COUNT(DISTINCT amount) AS processes FROM sales") == [{"processes": 2}]
+    assert {f"clean.py printed: {row['amount']}" for row in p.query("SELECT amount FROM sales")} <= {*caplog.messages}
 
 
 def test_load_refuses_a_key_that_comes_from_an_attribute(project):

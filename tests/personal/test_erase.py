@@ -9,8 +9,8 @@ import pytest
 from headrace import Publisher
 from headrace.errors import UsageError
 from headrace.replay.erase import rows, values
-from headrace.replay.rebuild import days
-from headrace.storage.folder import FolderStore
+from headrace.replay.rebuild import days, judging
+from headrace.services.storage.folder import FolderStore
 from tests.support import decoding, schemas
 
 pytestmark = pytest.mark.long
@@ -235,7 +235,7 @@ class Killed(BaseException):
 
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
-    [(rows, "_amend", 1), (rows, "_amend", 2), (FolderStore, "delete", 4), (days.Rebuild, "settle_after_erasure", 1)],
+    [(rows, "amend", 1), (rows, "amend", 2), (FolderStore, "delete", 4), (days.Rebuild, "settle_after_erasure", 1)],
 )
 def test_a_stopped_erasure_loses_no_one_else_and_finishes_when_run_again(site, monkeypatch, owner, name, call):
     p = site(SPEC)
@@ -273,14 +273,14 @@ def test_a_replay_that_began_earlier_cannot_publish_them(site, monkeypatch, spec
     p = site(SPEC)
     stream(p, visit("a", ANN), visit("b", BOB))
     eraser = type(p.pipeline)(p.write("same.yaml", SPEC))
-    judged = days.judged
+    judged = judging.judged
 
     def erase_first(*arguments):
-        monkeypatch.setattr(days, "judged", judged)
+        monkeypatch.setattr(judging, "judged", judged)
         eraser.erase(ANN)
         return judged(*arguments)
 
-    monkeypatch.setattr(days, "judged", erase_first)
+    monkeypatch.setattr(judging, "judged", erase_first)
     p.write_spec(spec)
     assert [(day.status, day.raw) for day in p.pipeline.replay(all=True)] == [("published", 1)]
     p.stop()
@@ -309,13 +309,15 @@ def test_a_running_consumer_learns_of_it(site):
     assert p.holders(ANN) == []
 
 
-def test_only_a_whole_word_of_six_bytes_or_more_counts_as_a_mention(site):
+def test_a_number_is_a_mention_only_after_the_subjects_field_name(site):
     p = site(SPEC.replace("who: STRING", "who: INT64"))
-    kept = [b"user 1234567", b"user a123456", b"user 77", visit("b", 5) | {"note": "123456"}]
-    stream(p, b"user=123456&x", b"123456", visit("a", "77"), *kept)
-    done = p.pipeline.erase(["123456", " 077 "])
-    assert (done.records, done.by_mention) == (3, 2)
-    assert [letter.data for letter in p.pipeline.dead_letters()] == kept[:3] and len(p.query(ROWS)) == 1
+    broken = [b"who=1500001", b"150000", b'{"n": 77, "who']
+    guest = visit("guest", None, n=77) | {"amount": 150000}
+    stream(p, b"who=150000&x", b'{"who": 77, "address": "Main', visit("a", "77"), *broken, guest)
+    done = p.pipeline.erase(["150000", " 077 "])
+    assert (done.records, done.by_mention, done.unmatched) == (3, 2, [])
+    assert [letter.data for letter in p.pipeline.dead_letters()] == broken
+    assert p.query(ROWS) == [{"id": "guest", "who": None, "n": 77}]
 
 
 @pytest.mark.parametrize(
@@ -331,7 +333,7 @@ def test_only_a_whole_word_of_six_bytes_or_more_counts_as_a_mention(site):
 )
 def test_a_file_of_values_may_be_a_list_or_a_table(project, text):
     p = project(SPEC, up=False)
-    assert values.read(p.spec, [], str(p.write("people.csv", text))) == [ANN, CY]
+    assert [*values.read(p.spec, [], str(p.write("people.csv", text)))] == [ANN, CY]
 
 
 @pytest.mark.parametrize(
@@ -376,7 +378,7 @@ def test_bad_input_is_refused_and_removes_nothing(site):
     with pytest.raises(UsageError, match="no `subject`"):
         type(p.pipeline)(p.folder / "plain.yaml").erase("7")
     assert len(p.query(ROWS)) == 1 and not list(p.home.glob("archive/visits/erasures/*"))
-    assert "Nothing holds these subjects" in p.call("erase", "8", "--dry-run").stderr
+    assert "Value 1 matches nothing" in p.call("erase", "8", "--dry-run").stderr
     assert "Erased 1 subject," in p.run("erase", "7", input="y\n").stdout and p.query(ROWS) == []
 
 

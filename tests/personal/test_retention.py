@@ -110,26 +110,23 @@ def test_a_column_that_leaves_the_spec_and_comes_back_still_has_its_values(seale
         arrive(p, 0, 20, sale("c", v=5))
     p.pipeline.replay(pending=True)
     p.write_spec(SPEC)
-    assert "fill them in, except on sealed days" in p.run("up").stderr
+    assert "Fill them in, except on sealed days" in p.run("up").stderr
     p.pipeline.replay(pending=True)
     newer = [] if erasing else [{"id": "c", "v": 5, "price": "1", "extra": None}]
     assert p.query(ROWS) == [*p.before[:2], *newer, p.before[3]]
 
 
-def test_a_new_epoch_names_the_values_that_it_drops_for_good(site):
+def test_a_new_epoch_keeps_removed_columns_and_drops_a_records_field_only_when_forced(site):
     spec = SPEC.replace("extra: JSON", "extra: JSON, raw: STRING, cart: {type: RECORD, fields: {n: INT64, to: STRING}}")
     p = site(spec)
     arrive(p, 40, 0, sale("a") | {"cart": {"n": 1, "to": "York"}})
     p.pipeline.replay(all=True)
     p.pipeline.tidy()
-    retyped = spec.replace("price: NUMERIC", "price: FLOAT64")
-    p.write_spec(retyped)
-    assert "for good" not in p.call("replay", "--all", "--dry-run").stderr
-    p.write_spec(retyped.replace(" raw: STRING,", "").replace(", to: STRING", ""))
-    said = p.call("replay", "--all", "--dry-run").stderr
-    assert "no longer has raw, cart.to. Switching drops those values for good from 1 sealed day" in said
+    p.write_spec(spec.replace(" raw: STRING,", "").replace(", to: STRING", ""))
+    assert "no longer has cart.to, and 1 sealed day" in p.call("replay", "--all", status=2).stderr
     assert p.query("SELECT raw, cart FROM sales_daily") == [{"raw": "raw-a", "cart": {"n": 1, "to": "York"}}]
-    assert "no longer has raw, cart.to" in p.call("replay", "--all").stderr
+    p.call("replay", "--all", "--force")
+    assert p.query("SELECT raw, cart FROM sales_daily") == [{"raw": "raw-a", "cart": {"n": 1}}]
 
 
 def test_a_new_epoch_carries_it_over_and_stops_only_on_a_value_that_cannot_be_cast(sealed):
@@ -164,7 +161,7 @@ def test_erasure_finds_rows_whose_messages_have_expired(sealed):
 
 
 def test_rows_deleted_from_a_sealed_day_hold_it(sealed):
-    sealed.pipeline.query("DELETE FROM sales_daily WHERE id = 'b'")
+    sealed.query("DELETE FROM sales_daily WHERE id = 'b'")
     assert not sealed.pipeline.audit(FIRST).adds_up
     assert sealed.pipeline.replay(FIRST)[0].failed_checks == ["archive_shrank"]
 

@@ -51,15 +51,6 @@ def half_sealed(site):
 def test_a_sealed_row_stays_when_another_record_of_its_message_moves_to_its_day(site):
     p = half_sealed(site)
     p.write("fix.py", moving("b", FIRST))
-    p.pipeline.replay(pending=True)
-    assert rows(p) == [("a", 1), ("b", 1)]
-
-
-def test_a_switch_keeps_a_record_that_has_moved_to_the_sealed_day_of_its_message(site):
-    p = half_sealed(site)
-    p.write("fix.py", moving("b", FIRST))
-    p.pipeline.replay(SECOND)
-    p.write_spec(SPEC + "timezone: Europe/Paris")
     p.pipeline.replay(all=True)
     assert rows(p) == [("a", 1), ("b", 1)]
 

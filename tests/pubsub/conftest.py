@@ -2,7 +2,7 @@ import secrets
 
 import pytest
 
-from headrace import clients
+from headrace.services import clients
 from headrace.spec import load_spec
 from headrace.target import Target
 from tests.pubsub.host import Host, running

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import grpc
 
-from headrace.channels import LARGE_MESSAGES
-from headrace.endpoints import Endpoints
 from headrace.infra.local.broker import Broker
 from headrace.infra.local.process import locked
+from headrace.services.channels import LARGE_MESSAGES
+from headrace.services.endpoints import Endpoints
 
 
 class Host:

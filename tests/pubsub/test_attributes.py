@@ -7,14 +7,14 @@ from google.pubsub_v1.types import PubsubMessage, PullResponse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from headrace.pubsub.replies import read_messages, read_reply
-from headrace.pubsub.wire import field
+from headrace.services.pubsub.replies import Replies, read_messages
+from headrace.services.pubsub.wire import field
 
 TEXTS = st.text(st.characters(codec="utf-8") | st.sampled_from('"\\\n\x00\x7fab'), max_size=5)
 
 
 def read(reply):
-    return read_reply(reply)[0]["attributes"].to_pylist()
+    return Replies(reply).messages()["attributes"].to_pylist()
 
 
 @given(st.lists(st.dictionaries(TEXTS, TEXTS, max_size=4), max_size=6))

@@ -12,7 +12,7 @@ from google.cloud import pubsub_v1
 from google.pubsub_v1 import PublisherClient, types
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
 
-from headrace import channels, clients
+from headrace.services import channels, clients
 from tests.pubsub.traffic import batch, data_of, drain, numbered
 
 PROJECT = "projects/headrace-local"

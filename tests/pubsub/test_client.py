@@ -12,11 +12,12 @@ from google.pubsub_v1 import types
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headrace import backoff, channels, clients, limits, messages
+from headrace import limits, messages
 from headrace.errors import ServiceError, UsageError
-from headrace.pubsub import Leases, PubSub, client, fits, leases
-from headrace.pubsub.replies import read_reply
-from headrace.pubsub.requests import ack_id_groups, publish_requests
+from headrace.services import backoff, channels, clients
+from headrace.services.pubsub import Leases, PubSub, client, fits, leases
+from headrace.services.pubsub.replies import Replies
+from headrace.services.pubsub.requests import ack_id_groups, publish_requests
 from tests.pubsub.host import running
 from tests.pubsub.traffic import batch, data_of, drain, numbered
 
@@ -39,6 +40,14 @@ def test_messages_come_back_as_they_were_sent(anywhere):
     )
     assert len(set(found["message_id"].to_pylist())) == len(data)
     assert all(before < stamp < before + timedelta(minutes=5) for stamp in found["publish_time"].to_pylist())
+
+
+def test_one_pull_can_take_several_full_replies_and_waits_for_none_of_the_later(project):
+    p = project("name: events\ncolumns: {id: STRING}")
+    p.publish(data := numbered(3_000))
+    first, rest = (clients.pubsub(p.target).pull(p.target.subscription, 3_600, 2) for _ in range(2))
+    assert [data_of(first.messages), data_of(rest.messages)] == [data[:2_000], data[2_000:]]
+    assert len({*first.ack_ids, *rest.ack_ids}) == 3_000
 
 
 def test_leaving_leases_gives_back_what_was_not_acknowledged(anywhere):
@@ -132,7 +141,8 @@ def test_a_reply_reads_the_same_whichever_fields_it_leaves_out(sent):
         reply.received_messages.add(ack_id=f"a{number}", message=message, delivery_attempt=number)
         expected.append((data, attributes, f"m{number}", EPOCH + timedelta(0, seconds, nanos // 1000)))
 
-    table, ack_ids = read_reply(reply.SerializeToString())
+    replies = Replies(reply.SerializeToString())
+    table, ack_ids = replies.messages(), replies.ack_ids
 
     rows = [tuple(row.values()) for row in table.to_pylist()]
     assert [(data, json.loads(text or "{}"), *rest) for data, text, *rest in rows] == expected

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 from google.cloud import pubsub_v1
 
-from headrace import clients
 from headrace.infra.local.broker import Broker, ledger, log
 from headrace.infra.local.broker.journal import SIGNATURE, Journal, recover
 from headrace.infra.local.broker.ledger import Ledger, ranges
+from headrace.services import clients
 from tests.pubsub.conftest import set_up
 from tests.pubsub.host import running
 from tests.pubsub.traffic import batch, data_of, drain, numbered

@@ -65,7 +65,7 @@ def test_a_row_that_does_not_fit_is_named(local, avro_spec, tmp_path, row, probl
         Pipeline(avro_spec).publish(tmp_path / "a.csv")
 
 
-def test_on_google_cloud_the_topics_own_attributes_choose_but_are_not_sent(avro_spec):
+def test_on_google_cloud_the_topics_own_attributes_are_sent_under_other_names(avro_spec):
     spec = load_spec(avro_spec)
     outgoing = Outgoing(spec, Target.of(spec, "gcp"))
 
@@ -74,6 +74,10 @@ def test_on_google_cloud_the_topics_own_attributes_choose_but_are_not_sent(avro_
     )
 
     assert json.loads(body) == {"id": "a", "n": {"long": 1}, "at": 5}
-    assert outgoing.accepted(attributes) == {"k": "v"}
+    assert outgoing.accepted(attributes) == {
+        "k": "v",
+        "headrace_schema_encoding": "JSON",
+        "headrace_schema_revision": "r1",
+    }
     with pytest.raises(UsageError, match="reserved"):
         outgoing.accepted({"googclient_other": "x"})

@@ -9,9 +9,9 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from headrace import clients, messages
+from headrace import Publisher, messages
 from headrace.errors import ServiceError, UsageError
-from headrace.producer import Publisher
+from headrace.services import clients
 from tests.pubsub.host import running
 from tests.pubsub.traffic import data_of, drain, numbered
 
@@ -119,6 +119,6 @@ def test_leaving_the_block_raises_and_the_events_can_still_be_sent(target, spec_
 
 
 def test_a_program_that_forgets_to_flush_still_sends(local, target, spec_path):
-    program = "from producer import Publisher; Publisher().publish('last words')"
+    program = "from headrace import Publisher; Publisher().publish('last words')"
     subprocess.run([sys.executable, "-c", program], cwd=spec_path.parent, check=True)
     assert data_of(drain(target)) == [b"last words"]

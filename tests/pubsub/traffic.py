@@ -3,7 +3,8 @@ import time
 
 import pyarrow as pa
 
-from headrace import clients, messages
+from headrace import messages
+from headrace.services import clients
 
 
 def batch(data, attributes=None):

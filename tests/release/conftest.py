@@ -1,17 +1,13 @@
-"""One story, told once: the release makes data and stops, then the working tree carries on with it."""
+"""One story, told once for each release: the release makes data and stops, then the working tree carries on with it."""
 
 import json
-import os
-import sys
-from contextlib import ExitStack, closing
+from functools import cache
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from headrace.infra.local import process
-from tests.release.versions import Version, install_release
-from tests.support.environments import outside_the_checkout
+from tests.release.versions import COMMITS, install_release, side_by_side
 
 SPEC = """
 name: sales
@@ -75,14 +71,15 @@ FILES = {
 
 
 @pytest.fixture(scope="session")
-def versions(tmp_path_factory):
-    environment = install_release(tmp_path_factory.mktemp("release"))
-    folder = tmp_path_factory.mktemp("sales")
-    with ExitStack() as stack:
-        stack.callback(process.stop, folder / ".headrace")
-        old = stack.enter_context(closing(Version(environment.python, folder, outside_the_checkout())))
-        new = stack.enter_context(closing(Version(sys.executable, folder, os.environ)))
-        yield SimpleNamespace(old=old, new=new, environment=environment)
+def installed(tmp_path_factory):
+    """Gives the environment of a release, by its number."""
+    return cache(lambda release: install_release(tmp_path_factory.mktemp("release"), release))
+
+
+@pytest.fixture(scope="session", params=COMMITS)
+def versions(request, installed, tmp_path_factory):
+    with side_by_side(installed(request.param), tmp_path_factory.mktemp("sales")) as both:
+        yield both
 
 
 @pytest.fixture(scope="session")
@@ -109,6 +106,16 @@ def _read_only_commands(version):
     version.json("check")
     version.json("check", "streamed.jsonl")
     return {day: version.json("audit", "--date", day) for day in (STREAMED, LOADED, REPLACED)}
+
+
+def _later_commands(version):
+    """The first release lacks these. They are run for the keys of their JSON."""
+    version.json("trace", "--date", STREAMED, "--where", "id = 's0'")
+    version.json("tables")
+    version.json("dead-letters purge", "--reason", "one that no letter has")
+    (version.folder / "people.yaml").write_text("{name: people, subject: id, columns: {id: STRING}}")
+    version.run("up", "--spec", "people.yaml")
+    version.json("erase", "someone", "--dry-run", "--spec", "people.yaml")
 
 
 def _make_data(old, seen):
@@ -139,6 +146,8 @@ def _make_data(old, seen):
     seen.old_audits = _read_only_commands(old)
     seen.released = _look(old)
     seen.old_exports = old.run("env")
+    if "headrace trace" in old.ask("commands"):
+        _later_commands(old)
     old.run("down")
 
 
@@ -146,6 +155,7 @@ def _carry_on(new, seen):
     new.run("up")
     seen.opened = _look(new)
     seen.new_exports = new.run("env")
+    _later_commands(new)
     seen.new_audits = _read_only_commands(new)
     seen.new_plan = new.json("replay", "--date", UNPUBLISHED, "--dry-run")
     seen.pending_runs = new.json("replay", "--pending", status=3)

@@ -3,10 +3,7 @@
 All commands run in this one process, so Beam is imported once.
 """
 
-import ast
-import dataclasses
 import enum
-import inspect
 import io
 import json
 import logging
@@ -61,49 +58,8 @@ def _parameter(parameter):
     }
 
 
-def exports(modules):
-    """The public names that these packages define or list in `__all__`, with their public members."""
-    found = []
-    for module in map(import_module, modules):
-        for name in getattr(module, "__all__", None) or _defined(module):
-            value = getattr(module, name)
-            members = [member for member in vars(value) if member[0] != "_"] if inspect.isclass(value) else []
-            found += [f"{module.__name__}:{name}", *(f"{module.__name__}:{name}.{member}" for member in members)]
-    return found
-
-
-def _defined(module):
-    for statement in ast.parse(inspect.getsource(module)).body:
-        match statement:
-            case ast.FunctionDef(name) | ast.ClassDef(name) | ast.Assign([ast.Name(name)]):
-                if name[0] != "_" and not isinstance(getattr(module, name), logging.Logger):
-                    yield name
-
-
-def signatures(names):
-    """Each `module:name`'s parameters as [name, kind, default]. Names that do not exist are left out."""
-    found = {}
-    for name in names:
-        module, path = name.split(":")
-        try:
-            value = import_module(module)
-            for part in path.split("."):
-                value = getattr(value, part)
-        except (ImportError, AttributeError):
-            continue
-        is_definition = inspect.isroutine(value) or inspect.isclass(value)
-        found[name] = [
-            [one.name, one.kind.name, _default(one)]
-            for one in (inspect.signature(value).parameters.values() if is_definition else ())
-        ]
-    return found
-
-
-def _default(parameter):
-    """A dataclass is given by its name, since it may gain fields. Its own defaults are in its own signature."""
-    if parameter.default is parameter.empty:
-        return None
-    return type(parameter.default).__name__ if dataclasses.is_dataclass(parameter.default) else repr(parameter.default)
+def assign(module, name, value):
+    setattr(import_module(module), name, value)
 
 
 def sources():

@@ -1,18 +1,12 @@
-"""Rows that the release read wrongly are built again, and times that it could not read are tried again."""
+"""Rows that the first release read wrongly are built again, and times that it could not read are tried again."""
 
 import json
-import os
-import sys
-from contextlib import ExitStack, closing
 
 import pytest
 
-from headrace import identity
-from headrace.decode import corrections
-from headrace.infra.local import process
+from headrace.plan import identity, meanings
 from headrace.spec import parse_spec
-from tests.release.versions import Version
-from tests.support.environments import outside_the_checkout
+from tests.release.versions import side_by_side
 
 pytestmark = pytest.mark.long
 
@@ -28,6 +22,8 @@ ZONED = "{type: TIMESTAMP, format: '%Y-%m-%d %H:%M %Z'}"
         (f"at: TIMESTAMP, r: {{type: RECORD, fields: {{seen: {ZONED}}}}}", "pending"),
         ("at: TIMESTAMP, sku: {type: STRING, from: 'items[0].sku'}", "pending"),
         ("at: TIMESTAMP, doc: {type: JSON, from: [doc, body]}", "pending"),
+        ("at: TIMESTAMP, r: {type: RECORD, fields: {trace: BYTES}}", "pending"),
+        ("at: {type: TIMESTAMP, format: [epoch_s, iso8601]}, trace: {type: BYTES, format: hex}", None),
         (f"at: {ZONED}", "all"),
         (f"sent: {ZONED}, at: {{type: DATE, expr: DATE(sent)}}", "all"),
         ("a: TIMESTAMP, b: TIMESTAMP, at: {type: TIMESTAMP, expr: 'IFNULL(a, b)'}", "all"),
@@ -38,25 +34,23 @@ def test_what_an_upgrade_needs(columns, needs):
     current = identity.identity_of(spec)
     released = {key: current[key] for key in ("key", "time", "timezone", "readers", "nulls")}
     refiled = bool(list(identity.changes(released, spec)))
-    assert ("all" if refiled else "pending" if corrections.of_rows(spec) else None) == needs
+    assert ("all" if refiled else "pending" if meanings.of_plan(spec, {}) - meanings.OF_COPIES else None) == needs
     assert list(identity.changes(current, spec)) == []
 
 
 @pytest.fixture
-def upgraded(versions, tmp_path):
-    """Loads events with the release, and gives the working tree in its place."""
-    with ExitStack() as stack:
-        stack.callback(process.stop, tmp_path / ".headrace")
+def upgraded(installed, tmp_path):
+    """Loads events with the first release, and gives the working tree in its place."""
+    with side_by_side(installed("0.1.0"), tmp_path) as versions:
 
         def load(columns, events):
             spec = f"name: events\ntime: at\ntimezone: America/New_York\ncolumns: {{{columns}}}"
             (tmp_path / "pipeline.yaml").write_text(spec)
             (tmp_path / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
-            with closing(Version(versions.environment.python, tmp_path, outside_the_checkout())) as old:
-                old.run("up")
-                old.run("load", "events.jsonl")
-                old.run("down")
-            return stack.enter_context(closing(Version(sys.executable, tmp_path, os.environ)))
+            versions.old.run("up")
+            versions.old.run("load", "events.jsonl")
+            versions.old.run("down")
+            return versions.new
 
         yield load
 

@@ -1,4 +1,4 @@
-"""The released Headrace and the working tree's, each in a process of its own."""
+"""A released Headrace and the working tree's, each in a process of its own."""
 
 import io
 import json
@@ -6,38 +6,53 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tarfile
 import tomllib
 from collections import defaultdict
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import requests
 import tenacity
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.environments import ROOT, Environment
+from headrace.infra.local import process
+from tests.support.environments import ROOT, Environment, outside_the_checkout
 
-RELEASE = "4744c92"
+COMMITS = {"0.1.0": "4744c92", "0.2.0": "262908f"}
 
 
-def install_release(folder):
+def install_release(folder, release="0.1.0"):
     """An environment that holds the release and no other Headrace, so its services and workers are the release's."""
+    commit = COMMITS[release]
     try:
-        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
+        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True).stdout
     except (FileNotFoundError, subprocess.CalledProcessError):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs git, and a clone that has commit {RELEASE}")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this needs git, and a clone that has commit {commit}")
     environment = Environment(folder)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(environment.packages, filter="data")
     project = tomllib.loads((environment.packages / "pyproject.toml").read_text())["project"]
-    groups = {"console_scripts": project["scripts"], **project["entry-points"]}
+    groups = {"console_scripts": project["scripts"], **project.get("entry-points", {})}
     lines = [line for group, to in groups.items() for line in (f"[{group}]", *(f"{name} = {to[name]}" for name in to))]
     metadata = environment.packages / f"headrace-{project['version']}.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: headrace\nVersion: {project['version']}\n")
     (metadata / "entry_points.txt").write_text("\n".join(lines))
     return environment
+
+
+@contextmanager
+def side_by_side(environment, folder):
+    """The release that `environment` holds and the working tree, both at work in `folder`."""
+    with ExitStack() as stack:
+        stack.callback(process.stop, folder / ".headrace")
+        old = stack.enter_context(closing(Version(environment.python, folder, outside_the_checkout())))
+        new = stack.enter_context(closing(Version(sys.executable, folder, os.environ)))
+        yield SimpleNamespace(old=old, new=new, environment=environment)
 
 
 class Version:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from headrace.startup import prepare
-from headrace.tables import COUNTS, LIVE_FIELDS
+from headrace.tables.definitions import COUNTS, LIVE_FIELDS
+from headrace.tables.startup import prepare
 from tests.support.decoding import archive, messages_of
 
 SPEC = """
@@ -48,7 +48,7 @@ def ids(project, table="sales", where="TRUE"):
 
 def streamed(project, events, first_id=0, arrived=None, job=None):
     """Leave what the consumer would: the messages in the archive, and their rows in `_live`."""
-    from headrace.append import appender
+    from headrace.consumer.append import appender
 
     job, batch = job or prepare(project.spec, project.target), messages_of(events, first_id)
     decoded = job.decoder.decode(batch)
@@ -73,8 +73,8 @@ def archive_objects(project):
     return sorted(path for path in (project.home / "archive").rglob("*.parquet") if "dt=" in str(path))
 
 
-WAREHOUSE = ("headrace.warehouse.local", "LocalWarehouse")
-STORE = ("headrace.storage.folder", "FolderStore")
+WAREHOUSE = ("headrace.services.warehouse.local", "LocalWarehouse")
+STORE = ("headrace.services.storage.folder", "FolderStore")
 
 
 def killed(project, owner, method, nth, moment, *arguments):

@@ -1,7 +1,7 @@
 import pytest
 
-from headrace import clients
-from headrace.startup import prepare
+from headrace.services import clients
+from headrace.tables.startup import prepare
 from tests.replay.helpers import SPEC, WAREHOUSE, archive_objects, contents, ids, killed, sales, streamed, summary
 from tests.support.decoding import archive, messages_of
 
@@ -73,7 +73,7 @@ def test_a_changed_identity_is_refused_until_all_is_rebuilt(before_the_change):
     assert old_job.superseded()
 
     straggler = messages_of(sales(1, 1, start=2, sold_at="2024-03-01T21:00:00Z"), first_id=50)
-    old_job.archive.write(straggler, *old_job.decoder.days(straggler))
+    old_job.archive.write(straggler, (placed := old_job.decoder.place(straggler)).days, placed.dated)
     assert summary(p.call("replay", "--pending")) == [("2024-03-02", "published", 2, 2, 0, 0, 0)]
     p.call("load", "old.jsonl", "--replace")
     assert ids(p) == ["s1", "s2", "s9"]
@@ -83,7 +83,7 @@ def test_a_changed_type_and_key(before_the_change):
     p = before_the_change
     p.write_spec(SPEC.replace("amount: NUMERIC", "amount: INT64"))
     assert "columns.amount was NUMERIC, and is now INT64" in p.call("replay", "--pending", status=2).stderr
-    p.write_spec(SPEC.replace("amount: NUMERIC", "amount: INT64").replace("key: [id]", "key: [amount]"))
+    p.write_spec(SPEC.replace("amount: NUMERIC", "amount: INT64").replace("key: [id]", "key: [amount]\nkeep: first"))
     assert summary(p.call("replay", "--all")) == [("2024-03-01", "published", 2, 1, 1, 0, 0)]
     assert p.query("SELECT amount, total FROM sales, totals") == [{"amount": 1, "total": 1}]
 

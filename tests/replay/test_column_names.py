@@ -4,7 +4,7 @@ import re
 
 from headrace.decode.decoder import ADDED_FIELDS
 from headrace.spec.references import is_reserved
-from headrace.tables import LIVE_FIELDS
+from headrace.tables.definitions import LIVE_FIELDS
 from tests.replay.helpers import SPEC, replayed, sales, streamed
 from tests.support.project import ROOT
 

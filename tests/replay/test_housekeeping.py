@@ -3,9 +3,10 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from headrace import clients, timed_names
+from headrace import timed_names
 from headrace.archive import epoch
-from headrace.startup import prepare
+from headrace.services import clients
+from headrace.tables.startup import prepare
 from tests.replay.helpers import (
     SPEC,
     STORE,
@@ -28,7 +29,8 @@ def test_tiny_writes_over_many_days_end_in_few_objects_that_hold_every_message(p
     job = prepare(p.spec, p.target)
     days = [str(date(2024, 1, 1) + timedelta(days=n // 3 % 150)) for n in range(10_000)]
     sent = messages_of([{"id": f"s{n}", "sold_at": day, "amount": 1} for n, day in enumerate(days)])
-    filed, dated = job.decoder.days(sent)
+    placed = job.decoder.place(sent)
+    filed, dated = placed.days, placed.dated
     for start in range(0, len(sent), 10):
         job.archive.write(sent.slice(start, 10), filed.slice(start, 10), dated[start : start + 10])
     p.call("tidy")
@@ -45,7 +47,7 @@ def test_tiny_writes_over_many_days_end_in_few_objects_that_hold_every_message(p
 def test_a_merge_that_is_killed_loses_nothing_and_doubles_nothing(project, monkeypatch):
     p = project(SPEC)
     for number in range(8):
-        archive(p, sales(1, 1, start=number) + sales(2, 1, start=number), first_id=2 * number)
+        archive(p, sales(1, 1, start=number) + sales(2, 1, start=10 + number), first_id=2 * number)
     with monkeypatch.context() as patch:
         patch.setattr(epoch, "SMALL_OBJECTS", 100)
         p.call("replay", "--pending")

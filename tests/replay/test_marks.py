@@ -7,10 +7,10 @@ import pytest
 
 from headrace.archive.loads import Loads
 from headrace.archive.marks import Marks
-from headrace.replay import changed_days
+from headrace.replay.planning import survey
 from headrace.replay.stage import runner
-from headrace.startup import prepare
-from headrace.storage.folder import FolderStore
+from headrace.services.storage.folder import FolderStore
+from headrace.tables.startup import prepare
 from tests.replay.helpers import SPEC, archive_objects, ids, replayed, sales, trickle
 from tests.support.decoding import archive
 
@@ -26,7 +26,7 @@ class Killed(BaseException):
 @pytest.fixture
 def marked(shop, monkeypatch):
     """A pipeline that has marks, and has published one event on each of three days."""
-    monkeypatch.setattr(changed_days, "OBJECTS_LISTED_WHOLE", 2)
+    monkeypatch.setattr(survey, "OBJECTS_LISTED_WHOLE", 2)
     p = shop()
     for day in (1, 2, 3):
         trickle(p, day, 1, start=day)
@@ -98,7 +98,7 @@ def test_a_small_archive_and_a_dry_run_make_no_marks(shop, monkeypatch):
     p = shop()
     trickle(p, 1, 2)
     assert nightly(p) == [(1, "published")]
-    monkeypatch.setattr(changed_days, "OBJECTS_LISTED_WHOLE", 0)
+    monkeypatch.setattr(survey, "OBJECTS_LISTED_WHOLE", 0)
     trickle(p, 2, 1, start=2)
     assert nightly(p, dry_run=True) == [(2, "planned")]
     assert not list(p.home.glob("archive/**/changed"))
@@ -189,7 +189,7 @@ def test_a_command_that_dies_while_it_unmarks_a_day_hides_no_change(marked):
 
 
 def test_marks_are_not_trusted_until_every_earlier_change_has_one(shop, monkeypatch):
-    monkeypatch.setattr(changed_days, "OBJECTS_LISTED_WHOLE", 0)
+    monkeypatch.setattr(survey, "OBJECTS_LISTED_WHOLE", 0)
     p = shop()
     trickle(p, 1, 1)
     dies(lambda: nightly(p), FolderStore, "create", when=lambda _, name, *__: name.endswith("/changed/2024-03-01"))

@@ -9,10 +9,11 @@ import pytest
 from headrace.archive import epoch
 from headrace.archive.sources import Listing
 from headrace.errors import UsageError
-from headrace.replay import merging, tidy
 from headrace.replay.stage.runner import Runner
-from headrace.startup import prepare
-from headrace.storage.folder import FolderStore
+from headrace.replay.tidy import merging
+from headrace.replay.tidy import tidying as tidy
+from headrace.services.storage.folder import FolderStore
+from headrace.tables.startup import prepare
 from tests.replay.helpers import SPEC, archive_objects, ids, replayed, sales, streamed, trickle
 from tests.support.decoding import archive
 
@@ -54,7 +55,7 @@ def test_a_limit_takes_changed_archives_then_changed_plans_then_holds_and_the_ne
 
 
 def test_held_days_take_turns_and_today_takes_no_other_days_place(shop):
-    spec = SPEC + "checks: {volume_band: 0.5}\n"
+    spec = SPEC + "unique: per_day\nchecks: {volume_band: 0.5}\n"
     p = shop(spec + "where: amount = 1\n")
     archive(p, [each for day in range(1, 6) for each in sales(day, 1) + sales(day, 2, start=1, amount=2)])
     replayed(p)
@@ -68,22 +69,6 @@ def test_held_days_take_turns_and_today_takes_no_other_days_place(shop):
     replayed(p)
     archive(p, sales(1, 1, sold_at=today.isoformat()) + sales(5, 1, start=9), first_id=200)
     assert replayed(p, max_days=1) == [(5, "published")]
-
-
-def test_the_limit_holds_when_each_day_moves_a_record_to_the_day_before(shop):
-    p = shop(SPEC)
-    p.write("clean.py", "def clean(event): return event")
-    p.write_spec(SPEC + "transform: clean.py:clean\n")
-    archive(p, [each for day in (1, 2, 3) for each in sales(day, 2, start=day * 10)])
-    replayed(p)
-    earlier = {"s21": "2024-03-01T10:00:00Z", "s31": "2024-03-02T10:00:00Z"}
-    p.write("clean.py", f"def clean(e): return e | {{'sold_at': {earlier}.get(e['id'], e['sold_at'])}}")
-    assert [replayed(p, max_days=1) for _ in range(4)] == [*([(day, "published")] for day in (3, 2, 1)), []]
-    assert [ids(p, where=f"event_date = '2024-03-0{day}'") for day in (1, 2, 3)] == [
-        ["s10", "s11", "s21"],
-        ["s20", "s31"],
-        ["s30"],
-    ]
 
 
 @pytest.mark.parametrize("options", [{"pending": True, "max_days": 0}, {"all": True, "max_days": 1}])

@@ -1,18 +1,14 @@
 """One message is never two rows and never hidden, whatever changed between the stream's write and the replay."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
-from headrace import identity
-from headrace.backoff import poll
-from headrace.startup import prepare
+from headrace.plan import identity
+from headrace.tables.startup import prepare
 from tests.replay.helpers import SPEC, ids, sales, streamed
 
 pytestmark = pytest.mark.long
 
-FALLBACK = SPEC.replace("id: STRING", "id: {type: STRING, from: [id, old_id]}")
+FALLBACK = SPEC.replace("id: STRING", "id: {type: STRING, from: [id, old_id]}") + "keep: first\n"
 TIMELESS = SPEC.replace("time: sold_at\n", "")
 
 
@@ -74,8 +70,8 @@ def test_audit_sees_an_event_that_was_left_under_its_old_day(project, monkeypatc
     with monkeypatch.context() as patch:
         patch.setattr(identity, "changes", lambda *_: [])
         p.pipeline.up()
-    assert p.call("audit", "--date", "2024-03-01", status=3).value["extra"] == 1
-    p.call("replay", "--pending")
+    assert "replay --all" in p.call("audit", "--date", "2024-03-01", status=3).stderr
+    p.call("replay", "--all")
     assert p.query("SELECT event_date FROM sales") == [{"event_date": "2024-06-01"}]
 
 
@@ -90,41 +86,12 @@ def test_a_null_that_a_computed_time_depends_on_needs_every_day_rebuilt(project)
     assert p.query("SELECT event_date FROM sales") == [{"event_date": "2024-03-01"}]
 
 
-def test_a_consumer_whose_rows_no_longer_fit_the_switched_tables_stops_and_loses_nothing(project):
-    counts = SPEC.replace("amount: NUMERIC", "amount: INT64").partition("rules:")[0] + "stream: {window: 1h}\n"
-    p, stop = project(counts), threading.Event()
-    p.publish(sales(1, 2))
-    with ThreadPoolExecutor() as pool:
-        consumer = pool.submit(p.pipeline.consume, stop=stop)
-        assert poll(lambda: any(thread.name == "leases" for thread in threading.enumerate()), 60)
-        p.write_spec(counts.replace("amount: INT64", "amount: STRING"))
-        p.pipeline.replay(all=True)
-        stop.set()
-        assert "Start it again" in str(consumer.exception(60))
-    p.pipeline.consume(until_idle=True)
-    assert ids(p, where="amount = '1'") == ["s0", "s1"]
-    assert p.pipeline.dead_letters() == []
-
-
-def test_a_new_column_and_a_consumer_with_an_earlier_spec_are_each_pointed_out(project, caplog):
-    p, stop = project(SPEC), threading.Event()
-    with ThreadPoolExecutor() as pool:
-        consumer = pool.submit(p.pipeline.consume, stop=stop)
-        try:
-            p.publish(sales(1, 1))
-            assert poll(lambda: ids(p) == ["s0"], 60, 0.2)
-            p.write_spec(SPEC.replace("id: STRING", "id: STRING\n  shop: STRING"))
-            assert "The tables lack shop" in p.pipeline.status().warnings[0]
-            p.publish(sales(1, 1, start=1))
-            assert poll(lambda: "changed since this consumer started" in caplog.text, 60, 0.2)
-            p.pipeline.up()
-            assert "stored without shop have null there" in caplog.text
-            p.publish(sales(1, 1, start=2))
-            assert poll(lambda: len(ids(p)) == 3, 60, 0.2)
-        finally:
-            stop.set()
-        assert consumer.result().written == 3
-    assert "Restart it" in p.pipeline.status().warnings[0]
+def test_a_new_column_and_a_renamed_one_are_each_pointed_out(project, caplog):
+    p = project(SPEC)
+    p.write_spec(SPEC.replace("id: STRING", "id: STRING\n  shop: STRING"))
+    assert "The tables lack shop" in p.pipeline.status().warnings[0]
+    p.pipeline.up()
+    assert "stored without shop have null there" in caplog.text
     p.write_spec(SPEC.replace("id: STRING", "id: STRING\n  store: STRING"))
     p.pipeline.up()
     assert "`from: shop`" in caplog.text

@@ -4,10 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from headrace import Pipeline, clients, timed_names
-from headrace.decode import Decoder
+from headrace import Pipeline, timed_names
+from headrace.decode.decoder import Decoder
 from headrace.errors import UsageError
 from headrace.infra.local import memory
+from headrace.services import clients
 from tests.replay.helpers import SPEC, contents, ids, sales, summary
 from tests.support.decoding import archive
 
@@ -61,8 +62,8 @@ def test_checks_and_reports_see_the_candidate_under_a_qualified_name(project):
     )
     p.call("load", p.write("good.jsonl", sales(1, 2)))
     assert p.query("SELECT n FROM totals") == [{"n": 2}]
-    [day] = p.call("load", p.write("bad.jsonl", sales(2, 1, amount=9)), status=3).value
-    assert all("returned 1 rows" in day["findings"][name] for name in ("plain", "hidden", "report"))
+    [day] = p.call("load", p.write("bad.jsonl", sales(2, 1, start=2, amount=9)), status=3).value
+    assert all("returned 1 row," in day["findings"][name] for name in ("plain", "hidden", "report"))
 
 
 def test_a_day_that_the_warehouse_or_the_decoder_fails_on_is_held_alone(project, monkeypatch):
@@ -73,7 +74,7 @@ def test_a_day_that_the_warehouse_or_the_decoder_fails_on_is_held_alone(project,
     decode = Decoder.decode
 
     def decode_or_fail(self, messages, day=None):
-        if b"boom" in messages["data"][0].as_py():
+        if b"boom" in b"".join(messages["data"].to_pylist()):
             raise MemoryError
         return decode(self, messages, day)
 
@@ -85,7 +86,7 @@ def test_a_day_that_the_warehouse_or_the_decoder_fails_on_is_held_alone(project,
 
 def test_rows_that_were_deleted_by_hand_show_in_status_and_are_mended(project):
     p = project(SPEC)
-    p.call("load", p.write("a.jsonl", sales(1, 3) + sales(2, 1)))
+    p.call("load", p.write("a.jsonl", sales(1, 3) + sales(2, 1, start=3)))
     p.query("DELETE FROM sales_daily WHERE id = 's1'")
     status = p.call("status").value
     assert [(day["status"], day["visible"]) for day in status["days"]] == [("pending", 2), ("published", 1)]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from headrace import clients
+from headrace.services import clients
 from tests.replay.helpers import contents, summary
 from tests.support.project import SHARED, example_spec, needs_shared_data
 
@@ -65,6 +65,22 @@ def test_a_snapshot_is_cleaned_summed_and_kept_as_delivered(project):
     [load] = json.loads(p.query("SELECT loads FROM games_runs")[0]["loads"])
     assert result.value[0]["run_id"].startswith(load["loaded_by"])
     assert clients.store(p.target).read(load["archived_as"]) == source.read_bytes()
+
+
+@pytest.mark.parametrize("way", ["load", "publish"])
+@pytest.mark.parametrize(("key", "kept", "total"), [("", 3108, "58635.56"), ("key: all", 3064, "58451.56")])
+def test_an_item_that_is_scanned_twice_is_sold_twice_unless_the_key_is_all(project, way, key, kept, total):
+    p = project(example_spec("orders") + key, up=False)
+    sums = "SELECT COUNT(*) AS n, SUM(quantity * unit_price) AS total, COUNTIF(customer = 17850) > 0 AS known FROM "
+    expected = [{"n": kept, "total": total, "known": True}]
+    with p.pipeline.serving():
+        for _ in range(2):
+            p.call(way, SHARED / "data" / "retail_2010-12-01.csv")
+            if way == "publish":
+                p.pipeline.consume(until_idle=True)
+                assert p.query(sums + "orders") == expected
+                p.call("replay", "--pending")
+            assert p.query(sums + "orders") == p.query(sums + "orders_daily") == expected
 
 
 def test_a_file_goes_through_init_up_and_load_with_no_edits(project):

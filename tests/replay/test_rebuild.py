@@ -3,16 +3,16 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from headrace import clients
 from headrace.replay.rebuild.candidate import Candidate
 from headrace.replay.rebuild.days import Rebuild
-from headrace.startup import prepare
+from headrace.services import clients
+from headrace.tables.startup import prepare
 from tests.replay.helpers import SPEC, WAREHOUSE, archive_objects, contents, ids, killed, sales, streamed, summary
 from tests.support.decoding import archive
 
 
 def test_every_message_is_accounted_for_and_a_redelivery_counts_once(project):
-    p = project(SPEC + "where: amount != 7")
+    p = project(SPEC + "keep: first\nwhere: amount != 7")
     events = sales(1, 3) + sales(1, 1, amount=2) + sales(1, 1, 4, amount=-1) + sales(1, 1, 5, amount=7)
     archive(p, events)
     archive(p, events)
@@ -26,7 +26,7 @@ def test_every_message_is_accounted_for_and_a_redelivery_counts_once(project):
 
 def test_a_late_event_shows_at_once_and_pending_mends_the_report(project):
     p = project(SPEC)
-    streamed(p, sales(1, 2) + sales(4, 1))
+    streamed(p, sales(1, 2) + sales(4, 1, start=4))
     p.call("replay", "--pending")
     streamed(p, sales(1, 1, start=2), first_id=10)
     assert ids(p, where="event_date = '2024-03-01'") == ["s0", "s1", "s2"]
@@ -36,10 +36,10 @@ def test_a_late_event_shows_at_once_and_pending_mends_the_report(project):
 
 
 def test_a_row_that_a_stricter_rule_rejects_does_not_come_back_from_live(project):
-    p = project(SPEC)
+    p = project(SPEC + "keep: first")
     streamed(p, sales(1, 2) + sales(1, 1, amount=5))
     p.call("replay", "--pending")
-    p.write_spec(SPEC.replace("amount > 0", "amount > 1"))
+    p.write_spec(SPEC.replace("amount > 0", "amount > 1") + "keep: first")
     before = contents(p), contents(p, "sales_runs")
     [plan] = p.call("replay", "--pending", "--dry-run").value
     assert (plan["status"], plan["added"], plan["removed"], plan["changed"]) == ("planned", 0, 1, 1)
@@ -76,7 +76,7 @@ def test_a_check_that_fails_or_cannot_run_holds_the_day_and_changes_nothing(proj
 
 
 def test_volume_falls_back_on_the_week_before_and_today_is_given_time(project):
-    p = project(SPEC + "checks: {volume_band: 0.5}")
+    p = project(SPEC + "unique: per_day\nchecks: {volume_band: 0.5}")
     archive(p, sales(1, 10) + sales(8, 4) + sales(20, 1))
     assert [run[1] for run in summary(p.call("replay", "--pending", status=3))] == ["published", "held", "published"]
     p.call("replay", "--pending", "--force")
@@ -89,7 +89,7 @@ def test_volume_falls_back_on_the_week_before_and_today_is_given_time(project):
 
 def test_a_killed_rebuild_leaves_the_old_day_or_the_new_and_no_other_day_changes(project):
     p = project(SPEC)
-    archive(p, sales(1, 1) + sales(2, 2) + sales(3, 3))
+    archive(p, sales(1, 1) + sales(2, 2, start=10) + sales(3, 3, start=20))
     p.call("replay", "--date", "2024-03-01", "--to", "2024-03-03")
     old = contents(p)
     archive(p, sales(2, 1, start=5), first_id=10)

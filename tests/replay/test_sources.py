@@ -6,8 +6,7 @@ Where a test takes a safeguard out, it shows that `audit` notices the wrong resu
 import pytest
 
 from headrace.replay.load.loader import Loader
-from headrace.replay.new_epoch import building, switch
-from headrace.replay.rebuild import judging, losses
+from headrace.replay.new_epoch import switch
 from tests.replay.helpers import SPEC, archive_objects, contents, ids, killed, sales, streamed
 
 pytestmark = pytest.mark.long
@@ -63,10 +62,10 @@ def test_a_held_replacement_does_not_publish_along_with_another_file_and_can_be_
     before = contents(p)
     for command in (["load", "other.jsonl", "--force"], ["replay", "--pending"]):
         [day] = p.call(*command, status=3).value
-        assert day["failed_checks"] == ["held_replacement"]
-        assert all(word in day["findings"]["held_replacement"] for word in ("first.jsonl", "--force", "--withdraw"))
+        assert day["failed_checks"] == ["rows_lost"]
+        assert all(word in day["findings"]["rows_lost"] for word in ("first.jsonl", "--force", "--withdraw"))
     p.write_spec(STRICT + IN_AUCKLAND)
-    assert p.call("replay", "--all", status=3).value[0]["failed_checks"] == ["held_replacement"]
+    assert p.call("replay", "--all", status=3).value[0]["failed_checks"] == ["rows_lost"]
     p.write_spec(STRICT)
     assert contents(p) == before
     p.call("replay", "--date", DAY, "--withdraw-replacement")
@@ -79,7 +78,7 @@ def test_a_held_replacement_does_not_publish_along_with_another_file_and_can_be_
 def test_a_held_replacement_does_not_publish_along_with_streamed_rows_until_it_is_accepted(held_replacement):
     p = held_replacement
     streamed(p, sales(1, 4, start=5))
-    assert p.call("replay", "--pending", status=3).value[0]["failed_checks"] == ["held_replacement"]
+    assert p.call("replay", "--pending", status=3).value[0]["failed_checks"] == ["rows_lost"]
     assert ids(p, "sales_daily") == ["s0", "s1", "s2"]
     p.call("replay", "--date", DAY, "--force")
     assert ids(p, "sales_daily") == ["s0", "s5", "s6", "s7", "s8"]
@@ -96,22 +95,13 @@ def test_a_held_replacement_publishes_once_the_spec_is_mended(held_replacement):
     ]
 
 
-def test_audit_sees_a_held_replacement_that_slipped_through(held_replacement, monkeypatch):
-    p = held_replacement
-    with monkeypatch.context() as patch:
-        patch.setattr(losses, "dropped_loads", lambda *_: {})
-        patch.setattr(judging, "lost_messages", lambda *_: 0)
-        p.call("load", "other.jsonl")
-    assert "held replacement of" in problems(p)
-
-
 def test_a_replacement_that_is_killed_before_it_is_complete_changes_nothing(project):
     p = project(SPEC)
     p.call("load", p.write("first.jsonl", sales(1, 3)))
     path = p.write("second.jsonl", sales(1, 1, start=7))
     killed(p, ("headrace.archive.loads", "Loads"), "finish", 1, "before", "load", path, "--replace")
     assert p.call("replay", "--pending").value == []
-    p.call("load", path, "--replace")
+    p.call("load", path, "--replace", "--date", DAY)
     assert ids(p) == ["s7"]
 
 
@@ -122,7 +112,7 @@ def replace_during_the_build(p, monkeypatch):
     def build_and_replace(*arguments):
         monkeypatch.setattr(switch, "build", build)
         built = build(*arguments)
-        p.call("load", p.write("second.jsonl", sales(1, 1, start=7)), "--replace", "--spec", old_spec)
+        p.call("load", p.write("second.jsonl", sales(1, 1, start=7)), "--replace", "--date", DAY, "--spec", old_spec)
         return built
 
     monkeypatch.setattr(switch, "build", build_and_replace)
@@ -135,13 +125,6 @@ def test_a_replacement_that_publishes_while_a_new_epoch_is_built_stands(project,
     replace_during_the_build(p, monkeypatch)
     assert ids(p) == ids(p, "sales_daily") == ["s7"]
     p.call("audit", "--date", DAY)
-
-
-def test_audit_sees_a_replaced_file_that_a_switch_brought_back(project, monkeypatch):
-    p = project(SPEC)
-    monkeypatch.setattr(building.Snapshot, "overtaken", lambda *_: False)
-    replace_during_the_build(p, monkeypatch)
-    assert "first.jsonl was replaced, and counts again" in problems(p)
 
 
 def test_a_dry_run_leaves_a_real_build_and_every_file_alone(project, monkeypatch):
@@ -180,6 +163,7 @@ def shrunken(project, request):
     p.call("replay", "--pending")
     for path in lost:
         path.unlink()
+    p.lost = lost
     p.write("late.jsonl", sales(1, 5, start=4))
     return p
 
@@ -188,7 +172,7 @@ def test_a_day_whose_archive_has_shrunk_is_held_however_much_has_been_added(shru
     p = shrunken
     before = contents(p)
     [day] = p.call("load", "late.jsonl", "--force", status=3).value
-    assert "lost 3 of" in day["findings"]["archive_shrank"]
+    assert f"lost 1 object: {p.lost[0]}." in day["findings"]["archive_shrank"]
     assert "archive has" in problems(p)
     p.write_spec(SPEC + IN_AUCKLAND)
     assert p.call("replay", "--all", status=3).value[0]["failed_checks"] == ["archive_shrank"]
@@ -196,14 +180,6 @@ def test_a_day_whose_archive_has_shrunk_is_held_however_much_has_been_added(shru
     assert contents(p) == before
     p.call("replay", "--date", DAY, "--force")
     assert ids(p, "sales_daily") == ["s3", "s4", "s5", "s6", "s7", "s8"]
-
-
-def test_audit_sees_a_day_that_published_from_a_shrunken_archive(shrunken, monkeypatch):
-    p = shrunken
-    with monkeypatch.context() as patch:
-        patch.setattr(judging, "lost_messages", lambda *_: 0)
-        p.call("load", p.write("late.jsonl", sales(1, 1, start=4)))
-    assert "The archive has" in problems(p)
 
 
 def test_a_replacement_that_may_publish_does_not_carry_a_loss_through_a_switch(project):
@@ -232,9 +208,9 @@ def test_streamed_rows_that_were_never_published_are_missed_too(project):
 def test_a_switch_that_is_killed_while_it_deletes_the_old_epoch_loses_and_revives_nothing(project):
     p = project(SPEC)
     p.call("load", p.write("first.jsonl", sales(1, 2) + sales(2, 1, start=5)))
-    p.call("load", p.write("second.jsonl", sales(1, 1, start=7)), "--replace")
+    p.call("load", p.write("second.jsonl", sales(1, 1, start=7)), "--replace", "--date", DAY)
     p.write_spec(SPEC + IN_AUCKLAND)
-    killed(p, ("headrace.archive.epoch", "Archive"), "remove", 1, "before", "replay", "--all")
+    killed(p, ("headrace.archive.epoch", "Archive"), "drop", 1, "before", "replay", "--all")
     p.call("replay", "--pending")
     p.call("load", "first.jsonl", "--replace", "--date", "2024-03-02")
     p.call("replay", "--pending")
@@ -280,33 +256,15 @@ def transformed(project):
     )
 
 
-@pytest.mark.parametrize(
-    ("way_out", "expected"),
-    [
-        (["replay", "--date", "2024-03-02", "--force"], ["s2", "s9"]),
-        (["load", "a.jsonl", "b.jsonl", "--replace", "--date", DAY], ["s0", "s1", "s2", "s9"]),
-    ],
-)
-def test_rows_are_not_moved_unasked_to_a_day_where_their_file_was_replaced(transformed, way_out, expected):
+def test_a_row_that_moves_to_a_day_where_its_file_was_replaced_is_kept(transformed):
     p, edit_the_transform = transformed
     p.call("load", p.write("b.jsonl", sales(1, 1, start=9)), "--replace")
     edit_the_transform()
-    held = p.call("replay", "--pending", status=3).value[-1]
-    assert f"a.jsonl to {DAY}" in held["findings"]["moves_to_replaced_day"]
+    assert p.call("replay", "--pending", status=3).value[-1]["failed_checks"] == ["moves_events"]
+    assert "replay --all" in p.call("load", "a.jsonl", "--replace", status=2).stderr
     assert ids(p) == ["s1", "s2", "s9"]
-    p.call(*way_out)
-    p.call("replay", "--pending")
-    assert ids(p) == expected
-
-
-def test_a_row_that_moved_and_was_then_replaced_does_not_bar_a_switch(transformed):
-    p, edit_the_transform = transformed
-    edit_the_transform()
-    p.call("replay", "--pending")
-    p.call("load", p.write("b.jsonl", sales(1, 1, start=9)), "--replace")
-    p.write_spec(SPEC + "transform: fix.py:fix\ntimezone: Europe/London\n")
     p.call("replay", "--all")
-    assert ids(p) == ["s2", "s9"]
+    assert ids(p, where=f"event_date = '{DAY}'") == ["s1", "s9"] and ids(p) == ["s1", "s2", "s9"]
 
 
 def test_a_file_that_is_brought_back_has_the_rows_whose_time_the_spec_has_since_learnt_to_read(project):

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 import pyarrow as pa
 import pytest
 
-from headrace import dead_letters
+from headrace.services import dead_letters
 from tests.replay.helpers import SPEC, sales, streamed
 from tests.support.decoding import messages_of
 
@@ -20,7 +20,7 @@ def dead_letter(p, reasons):
 
 
 def test_each_day_is_published_held_or_pending_with_what_to_do(project):
-    p = project(CHECKED)
+    p = project(CHECKED + "\nunique: per_day")
     assert "the archive has no events" in p.run("status").stdout
     streamed(p, sales(1, 10) + sales(1, 2) + sales(1, 1, start=50, amount=-1) + sales(2, 10))
     streamed(p, sales(3, 2) + sales(3, 3, start=50, amount="lots"), first_id=100)
@@ -46,7 +46,9 @@ def test_each_day_is_published_held_or_pending_with_what_to_do(project):
         "complete": True,
         "reasons": [{"reason": "too few cells", "count": 2}, {"reason": "not valid JSON", "count": 1}],
     }
-    assert found["unnamed_fields"] == ["till"]
+    assert [(each["name"], each["first_day"], each["count"]) for each in found["unnamed_fields"]] == [
+        ("till", "2024-03-04", 7)
+    ]
     assert found["freshness"]["newest_event"] == "2024-03-04T10:00:00Z"
     assert found["freshness"]["last_published_at"] < found["freshness"]["last_streamed_at"] < found["checked_at"]
     assert [(run["date"][-2:], run["failed_checks"]) for run in found["runs"]] == [
@@ -71,7 +73,7 @@ def test_a_renamed_time_field_is_named_and_a_changed_key_is_a_warning(project):
     streamed(p, [*sales(1, 3), {"id": "x", "soldAt": "2024-03-01T10:00:00Z"}, b"\xff", b"[" * 5_000, b"[1]"])
     p.write_spec(SPEC.replace("key: [id]", "key: [id, amount]"))
     found = p.call("status").value
-    assert found["unnamed_fields"] == ["soldAt"]
+    assert [each["name"] for each in found["unnamed_fields"]] == ["soldAt"]
     assert "replay --all" in found["warnings"][0]
     assert "another path" in p.call("status", "--html", "nowhere/status.html", status=2).stderr
 
@@ -107,4 +109,4 @@ def test_hostile_text_stays_text(project, tmp_path, reader):
     assert not page.tags & {"script", "img", "link", "a"}
     assert not page.attributes & {"src", "href", "onerror"}
     assert page.text.count(HOSTILE) == 2
-    assert all(text in page.text for text in ("<b>.jsonl", "short ids: its query returned 1 rows", "1 held"))
+    assert all(text in page.text for text in ("<b>.jsonl", "short ids: its query returned 1 row,", "1 held"))

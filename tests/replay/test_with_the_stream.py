@@ -84,7 +84,7 @@ def test_every_type_and_every_era_is_the_same_by_stream_and_by_replay(project):
 @pytest.mark.parametrize(
     ("name", "arguments", "kept"),
     [
-        ("orders", ["retail_2010-12-01.csv"], 3064),
+        ("orders", ["retail_2010-12-01.csv"], 3108),
         ("quakes", ["earthquakes_2020-07.geojson", "--records", "features"], 3236),
     ],
 )
@@ -99,19 +99,21 @@ def test_replaying_a_streamed_file_twice_changes_nothing(project, name, argument
 
 
 @pytest.mark.parametrize(
-    ("seed", "keep", "shape"),
+    ("seed", "keep", "unique", "shape"),
     [
-        (1, "first", "plain"),
-        (2, "{latest: version}", "plain"),
-        *((3 + n, "first", name) for n, name in enumerate(SHAPED)),
+        (1, "first", "per_day", "plain"),
+        (2, "{latest: version}", "per_day", "plain"),
+        (2, "{latest: version}", "always", "plain"),
+        *((3 + n, "first", "per_day", name) for n, name in enumerate(SHAPED)),
     ],
 )
 def test_any_mix_of_copies_revisions_bad_and_late_messages_leaves_the_view_as_replay_builds_it(
-    project, seed, keep, shape
+    project, seed, keep, unique, shape
 ):
-    """Each day is an independent trial. State is kept so briefly that some copies meet it and some do not."""
+    """Under `per_day`, each day is a trial. State is kept so briefly that some copies meet it and some do not."""
     rng = random.Random(seed)
     spec = SPEC.replace("  amount:", "  version: INT64\n  amount:") + f"keep: {keep}\nwhere: amount != 7\n"
+    spec += f"unique: {unique}\n"
     p, publish = shaped_project(project, spec + "stream: {window: 20ms, dedupe_for: 200ms}\n", shape)
     events = [
         {
@@ -132,7 +134,7 @@ def test_any_mix_of_copies_revisions_bad_and_late_messages_leaves_the_view_as_re
         publish(chunk)
         p.publish([b"{broken"])
         time.sleep(rng.random() * 0.08)
-    publish(sales(21, 1))
+    publish(sales(21, 1, start=1))
     wait_until(lambda: len(ids(p, where="event_date >= '2024-03-20'")) == 2)
     consumer.send_signal(signal.SIGTERM)
     assert consumer.wait(60) == 0
@@ -140,10 +142,12 @@ def test_any_mix_of_copies_revisions_bad_and_late_messages_leaves_the_view_as_re
     winners = {}
     for event in events:
         if event["id"] and event["sold_at"] != "soon" and event["amount"] in range(10, 20):
-            best = winners.setdefault((event["sold_at"][:10], event["id"]), event)
+            key = event["id"], unique == "per_day" and event["sold_at"][:10]
+            best = winners.setdefault(key, event)
             if keep != "first" and (event["version"] or 0) > (best["version"] or 0):
-                winners[event["sold_at"][:10], event["id"]] = event
-    expected = [event | {"amount": str(event["amount"])} for _, event in sorted(winners.items())]
+                winners[key] = event
+    in_order = sorted(winners.values(), key=lambda event: (event["sold_at"][:10], event["id"]))
+    expected = [event | {"amount": str(event["amount"])} for event in in_order]
     select = "SELECT id, sold_at, version, amount FROM {} WHERE event_date < '2024-03-20' ORDER BY event_date, id"
     assert p.query(select.format("sales")) == expected
     p.call("replay", "--pending")

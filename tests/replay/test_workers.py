@@ -12,13 +12,14 @@ from tests.support.decoding import archive
 @pytest.fixture
 def three_days(project):
     p = project(SPEC)
-    archive(p, sales(1, 5) + sales(2, 6) + sales(3, 7, amount=2))
+    archive(p, sales(1, 5) + sales(2, 6, start=10) + sales(3, 7, start=20, amount=2))
     return p
 
 
 @pytest.fixture
 def all_work_is_large(monkeypatch):
-    monkeypatch.setattr(workers, "BUNDLE_BYTES", 1)
+    monkeypatch.setattr(workers, "WORTH_A_PROCESS_BYTES", 1)
+    monkeypatch.setattr(staging, "SHARED_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
 
 
@@ -43,12 +44,13 @@ def test_large_work_is_shared_with_another_process(three_days, all_work_is_large
 
 
 def test_nothing_is_published_when_a_worker_is_killed(three_days, all_work_is_large, monkeypatch):
-    def kill_the_other(*arguments, run=workers._run):
-        [other] = (child for child in psutil.Process().children() if "headrace.replay.stage.workers" in child.cmdline())
-        other.kill()
-        run(*arguments)
+    def kill_the_other(*arguments, read=staging.objects.read):
+        for child in psutil.Process().children():
+            if "headrace.replay.stage.workers" in child.cmdline():
+                child.kill()
+        return read(*arguments)
 
-    monkeypatch.setattr(workers, "_run", kill_the_other)
+    monkeypatch.setattr(staging.objects, "read", kill_the_other)
 
     assert "lost a worker process" in three_days.call("replay", "--pending", status=1).stderr
     assert totals(three_days) == []
@@ -62,3 +64,8 @@ def test_ctrl_c_inside_a_step_is_no_crash(three_days, monkeypatch):
 
     assert "Traceback" not in three_days.call("replay", "--pending", status=130).stderr
     assert totals(three_days) == []
+
+
+def test_with_options_for_beam_the_same_steps_run_as_its_pipeline(three_days):
+    three_days.call("replay", "--pending", "--beam-option=--direct_num_workers=1")
+    assert totals(three_days) == ["5", "6", "14"]

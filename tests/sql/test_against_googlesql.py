@@ -8,9 +8,9 @@ import pytest
 from headrace.decode.expressions import Expression
 from headrace.errors import QueryError
 from headrace.infra.local.database import Database
+from headrace.services.warehouse import Table
 from headrace.sql import values
 from headrace.sql.statements import findings_of
-from headrace.warehouse import Table
 from tests.sql import corpus
 from tests.sql.columns import SCHEMA, rows_for
 from tests.sql.corpus import FAILS, agree, plain
@@ -37,8 +37,6 @@ def differences(database, table, number, case, kind, answers):
     expression = Expression(
         "expr", *((case, SCHEMA) if kind == "BOOL" else (f"FORMAT('%T', {case})", SCHEMA, "STRING"))
     )
-    if (findings := findings_in(case)).refused or findings.untested:
-        yield f"`check` would warn: {findings}"
     unused = {field.name: pa.nulls(len(rows), field.type) for field in SCHEMA}
     results, failed = expression.evaluate(unused | {name: rows[name].combine_chunks() for name in rows.column_names})
     wrong = [place for place, answer in enumerate(answers) if failed[place] != (answer == FAILS)]
@@ -59,15 +57,12 @@ def differences(database, table, number, case, kind, answers):
             database.query(f"{select} ({place})")
 
 
-def findings_in(case):
-    return findings_of(f"SELECT {case} FROM edges", lambda _: SCHEMA)
-
-
-def warns(case):
+def is_refused(case):
     try:
-        return bool(findings_in(case).refused)
+        findings_of(f"SELECT {case} FROM edges", lambda _: SCHEMA)
     except QueryError:
         return True
+    return False
 
 
 @pytest.mark.parametrize("family", corpus.FAMILIES)
@@ -86,7 +81,7 @@ def test_expressions(database, family, monkeypatch):
     for number, (case, (kind, results)) in enumerate(answers.items()):
         try:
             if kind is None:
-                found = [] if warns(case) else ["GoogleSQL refuses it, and there is no warning"]
+                found = [] if is_refused(case) else ["GoogleSQL refuses it"]
             else:
                 found = list(differences(database, family + "_rows", number, case, kind, results))
         except QueryError as error:
@@ -105,7 +100,7 @@ def test_queries(database):
             faults += [f"{case}: {error}"] * (kind is not None)
             continue
         if kind is None:
-            faults += [f"{case}: there is no warning"] * (not findings_of(case, database.schema).refused)
+            faults.append(f"{case}: GoogleSQL refuses it")
             continue
         given = str(values.struct((field.name, values.of_field(field)) for field in result.schema))
         if given != kind or not agree(plain(result.to_pylist()), without_null_arrays(kind, rows)):

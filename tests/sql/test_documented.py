@@ -1,10 +1,13 @@
 """What this build of the reference evaluator cannot judge, held to BigQuery's documentation, and what is refused."""
 
+from contextlib import closing
+
 import pyarrow as pa
 import pytest
 
 from headrace.decode.expressions import Expression
 from headrace.errors import QueryError
+from headrace.infra.local.database import Database
 
 COLUMNS = pa.schema({"s": pa.string()})
 
@@ -20,13 +23,14 @@ COLUMNS = pa.schema({"s": pa.string()})
         ("CONTAINS_SUBSTR(s, 'FI')", "ﬁn", "true"),
         ("TO_BASE32(FROM_BASE32(s))", "MFRGG===", "MFRGG==="),
         ("(SELECT APPROX_COUNT_DISTINCT(x) FROM UNNEST(SPLIT(s)) x)", "a,b,a", "2"),
-        # BigQuery refuses these, and a spec that has them still runs.
-        ("LENGTH(s) = '2'", "ab", "true"),
-        ("LENGTH(s) % 2", "abc", "1"),
-        ("EXTRACT(EPOCH FROM TIMESTAMP(s))", "1970-01-02", "86400"),
-        ("CASE LENGTH(s) WHEN '2' THEN 'two' END", "ab", "two"),
-        ("JSON_VALUE(s, 'a')", '{"a": 1}', "1"),
-        ("DATE(TIMESTAMP(s), 'utc')", "2024-01-02", "2024-01-02"),
+        (
+            "FORMAT('%t', (SELECT APPROX_QUANTILES(x, 2) FROM UNNEST([1, 1, 1, 4, 5, 6, 7, 8, 9, 10]) x))",
+            "",
+            "[1, 5, 10]",
+        ),
+        ("FORMAT('%t', (SELECT APPROX_QUANTILES(DISTINCT x, 2) FROM UNNEST(SPLIT(s)) x))", "d,a,a,a,b,c", "[a, b, d]"),
+        ("FORMAT('%t', (SELECT APPROX_TOP_COUNT(x, 2) FROM UNNEST(SPLIT(s)) x))", "a,a,p,p,p,b", "[(p, 3), (a, 2)]"),
+        ("CAST(s AS INT) + CAST(s AS INTEGER) + CAST(s AS TINYINT)", "3000000000", "9000000000"),
     ],
 )
 def test_values(sql, given, expected):
@@ -41,9 +45,30 @@ def test_values(sql, given, expected):
         ("SAFE.NO_SUCH_FUNCTION(s)", "NO_SUCH_FUNCTION"),
         ("REGEXP_INSTR(s, 'a(b)')", "REGEXP_INSTR"),
         ("CAST(1.5 AS STRING FORMAT '9.9')", "FORMAT"),
-        ("FORMAT_TIMESTAMP('%F', s, 'Europe/Paris', 1)", "FORMAT_TIMESTAMP"),
+        ("CAST('0.123456789012345' AS BIGNUMERIC)", "BIGNUMERIC"),
+        ("BIGDECIMAL '0.123456789012345'", "BIGDECIMAL"),
+        ("CAST([] AS ARRAY<BIGNUMERIC>)", "BIGNUMERIC"),
+        ("PARSE_BIGNUMERIC(s)", "PARSE_BIGNUMERIC"),
+        ("COLLATE(s, 'und:ci')", "COLLATE"),
+        ("ST_ASTEXT(ST_GEOGPOINT(1, 2))", "ST_ASTEXT"),
     ],
 )
 def test_a_refusal_names_the_function(sql, name):
     with pytest.raises(QueryError, match=f"{name}.* supported"):
         Expression("expr", sql, COLUMNS, "STRING")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "SUM(f) > 3",
+        "MIN(f) != MAX(f)",
+        "SUM(f) / COUNT(*) > 1.5",
+        "AVG(CAST(f AS NUMERIC)) > 1.5",
+        "COUNT(*) + k > 2.5 AND MAX(CAST(f AS STRING)) LIKE ANY ('2%', 'x')",
+    ],
+)
+def test_having_takes_any_expression_over_aggregates(tmp_path, condition):
+    rows = "SELECT 1 AS k, 1.5 AS f UNION ALL SELECT 1, 2.5 UNION ALL SELECT 2, 1.0"
+    with closing(Database(tmp_path)) as database:
+        assert database.query(f"SELECT k FROM ({rows}) GROUP BY k HAVING {condition}").to_pylist() == [{"k": 1}]

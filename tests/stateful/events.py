@@ -1,107 +1,114 @@
-"""Events and files, drawn from so few keys and days that they often collide. Nothing here may import Headrace."""
+"""Events, messages and files, drawn from so few keys and days that they often collide."""
 
+import gzip
 import json
 import re
-from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
+
+from tests.support import schemas
 
 DAYS = [date(2024, 2, 28), date(2024, 2, 29)]
-#: One is the start of another, and one is too short to be looked for outside its column.
-USERS = ["user-1", "user-12", "user-2", "user-3", "user-4", "user-5", "bo"]
+#: The person behind each id. One name is the start of another.
+USERS = {"a": "user-1", "b": "user-12", "c": "user-2", "d": "user-3", "ü": "user-4"}
+BATCH_RECORDS = 4
+
+_TEXTS = ["ref", "user", "id", "old_id", "at", "old_at", "shop", "qty", "price", "note"]
+_AVRO = schemas.avro_schema({"version": "long"} | dict.fromkeys(_TEXTS, ("null", "string")), **dict.fromkeys(_TEXTS))
+_PROTOBUF = schemas.descriptor_set({"Event": {"version": "int32"} | dict.fromkeys(_TEXTS, "optional string")})
+ENCODERS = {"avro": schemas.avro_encoder(_AVRO), "protobuf": schemas.protobuf_encoder(_PROTOBUF)}
+SCHEMA_FILES = {"event.avsc": _AVRO, "event.desc": _PROTOBUF}
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     name: str
-    content: bytes
-    #: The `--date` that it is loaded with, and whether the spec had a `time` when it was first loaded.
+    lines: tuple
+    #: The `--date` that it is loaded with.
     day: date | None
-    timed: bool
-
-    def rows(self, encoding):
-        """For each row that this encoding gives, the bytes and the fields of its records."""
-        if self.name.endswith(".jsonl"):
-            return [list(map(parsed, _split(line))) for line in self.content.splitlines()]
-        header, *lines = self.content.decode(encoding).splitlines()
-        return [[(line.encode(), tuple(zip(header.split(","), line.split(","), strict=True)))] for line in lines]
 
 
-def _split(line):
-    return [json.dumps(event).encode() for event in json.loads(line)] if line.startswith(b"[") else [line]
+def refs_in(content):
+    """The references of the events in these bytes, whatever their format."""
+    plain = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    return [ref.decode() for ref in re.findall(rb"Ref\d+Ref", plain)]
 
 
-def serials_in(content):
-    """The serial numbers of the events in these bytes, whatever their format."""
-    return [int(digits) for digits in re.findall(rb"Ref(\d+)Ref", content)]
-
-
-def parsed(line):
+def fields_of(line):
     try:
-        return line, tuple(json.loads(line).items())
-    except (ValueError, AttributeError):
-        return line, None
+        return json.loads(line)
+    except ValueError:
+        return None
+
+
+def packed(shape, lines):
+    """The body of each message, and the lines that are its records. A line that is cut short is not encoded."""
+    if shape == "batches":
+        batches = [lines[start : start + BATCH_RECORDS] for start in range(0, len(lines), BATCH_RECORDS)]
+        return [(gzip.compress(b"\n".join(batch), mtime=0), batch) for batch in batches]
+    encode = ENCODERS.get(shape)
+    return [(encode(fields) if encode and (fields := fields_of(line)) else line, [line]) for line in lines]
+
+
+def _with_repeats(chance, lines):
+    return [line for line in lines for _ in range(chance.choice([1, 1, 1, 1, 2, 3]))]
 
 
 class Events:
-    """Each new event has a serial number of its own, so a row can be traced to its message or to a resend of it."""
+    """Each new event has a reference of its own, so a row can be traced to its message or to a resend of it."""
 
-    def __init__(self, batched):
-        self._batched = batched
-        self._serial = 0
-        self._sent = []
+    def __init__(self):
+        self._users, self._sent = {}, []
 
-    def good(self, chance, day=None):
-        self._serial += 1
-        # In Tokyo, 20:00 UTC belongs to the next day.
-        at = f"{day or chance.choice(DAYS)}T{chance.choice(['09', '09', '09', '20'])}:00:00Z"
-        return {
-            "serial": self._serial,
-            "ref": f"Ref{self._serial}Ref",
-            "id": chance.choice("abcdü"),
-            "user": chance.choice(USERS),
-            "friend": chance.choice(USERS),
-            "at": at,
+    def refs_of(self, users):
+        return {ref for ref, user in self._users.items() if user in users}
+
+    def new(self, chance, day=None, **fields):
+        id = chance.choice(list(USERS))
+        event = {
+            "ref": f"Ref{len(self._users)}Ref",
+            "id": id,
+            "user": USERS[id],
+            # In Tokyo, 20:00 UTC belongs to the next day.
+            "at": f"{day or chance.choice(DAYS)}T{chance.choice(['09', '09', '09', '20'])}:00:00Z",
             "shop": chance.choice(["north", "north", "south", "south", "west", "test"]),
             "version": chance.randrange(3),
-            "qty": chance.choice([1, 2, 3, 4, 5, 6, 7, 8, -1, -1, 500]),
-            "price": chance.choice(["3", "4", "5", "6", "7", "2.5"]),
-            "note": chance.choice(["gift", "rush", "N/A"]),
+            "qty": chance.choice([*"12345678", "-1", "-1", "500"]),
+            "price": chance.choice([*"34567", "2.5"]),
+            "note": chance.choice(["gift", "rush", "none"]),
         }
+        event |= fields
+        self._users[event["ref"]] = event["user"]
+        return event
+
+    def flawless_file(self, chance, day):
+        """Every spec keeps its row on that day."""
+        fields = {"id": "z", "user": "nobody", "at": f"{day}T09:00:00Z", "shop": "north", "note": "none"}
+        event = self.new(chance, version=0, qty="1", price="3", **fields)
+        return File(f"{len(self._users)}.jsonl", (json.dumps(event).encode(),), day)
 
     def line(self, chance, day=None):
         """A new event or revision, a resend, or a message that only some specs can read, or none."""
         if self._sent and chance.random() < 0.15:
             return chance.choice(self._sent)
-        event = self.good(chance, day)
-        oddities = [
+        event = self.new(chance, day)
+        flaws = [
             {"id": None, "old_id": event["id"]},
-            {"id": "N/A", "old_id": event["id"]},
             {"at": None, "old_at": event["at"]},
-            {"at": "N/A", "old_at": event["at"]},
             {"at": "never"},
-            {"qty": "many"},
-            {"user": None},
+            {"qty": "x"},
         ]
-        event |= chance.choice(oddities) if chance.random() < 0.3 else {}
+        event |= chance.choice(flaws) if chance.random() < 0.3 else {}
         line = json.dumps({name: value for name, value in event.items() if value is not None}).encode()
         self._sent.append(line[:-3] if chance.random() < 0.03 else line)
         return self._sent[-1]
 
     def lines(self, chance):
-        day = None if self._batched else chance.choice([None, *DAYS])
-        return [self.line(chance, day) for _ in range(chance.randint(1, 5))]
+        day = chance.choice([None, None, *DAYS])
+        return _with_repeats(chance, [self.line(chance, day) for _ in range(chance.randint(1, 5))])
 
-    def file(self, chance, timed, about=None, **first_row):
-        """The first row has a time. That of a CSV file also has a letter that depends on the encoding."""
+    def file(self, chance, about=None, **first_row):
+        """Its first row has a time."""
         about = about or chance.choice([None, *DAYS, *DAYS])
-        first, more = self.good(chance, about) | first_row, range(chance.randrange(4))
-        day = chance.choice([None, about])
-        if chance.random() < (0.8 if self._batched else 0.5):
-            rest = self.lines(chance) if self._batched else [self.line(chance, about) for _ in more]
-            if self._batched and all(parsed(line)[1] for line in rest):
-                rest = [b"[%b]" % b", ".join(rest)]
-            lines = [json.dumps(first).encode(), *rest]
-            return File(f"{first['serial']}.jsonl", b"\n".join(lines) + b"\n", day, timed)
-        events = [first | {"id": "ü"}, *(self.good(chance, about) for _ in more)]
-        lines = [",".join(first), *(",".join(map(str, event.values())) for event in events)]
-        return File(f"{first['serial']}.csv", "\n".join(lines).encode() + b"\n", day, timed)
+        first = json.dumps(self.new(chance, about, **first_row)).encode()
+        lines = _with_repeats(chance, [first, *(self.line(chance, about) for _ in range(chance.randrange(4)))])
+        return File(f"{len(self._users)}.jsonl", tuple(lines), chance.choice([None, about]))

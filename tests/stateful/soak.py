@@ -1,12 +1,12 @@
-"""The long stateful test: python -m tests.stateful.soak [--seed N] [--steps N]"""
+"""The long stateful test: python -m tests.stateful.soak [--seed N] [--steps N] [STEP...]"""
 
 import argparse
 import os
 import random
 import sys
-import time
+import traceback
 
-from tests.stateful.site import Site
+from tests.stateful.story import Site, stories
 
 
 def summarise(site):
@@ -20,29 +20,24 @@ def summarise(site):
 
 def main():
     parser = argparse.ArgumentParser(description="Run commands in any order, and compare the result with a model.")
+    parser.add_argument("story", nargs="*", metavar="STEP", help="take the steps that a failure printed")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--steps", type=int, default=10_000)
-    parser.add_argument("--repeat", nargs="+", metavar="NAME:SEED", help="take the steps that a failure printed")
+    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--no-shrink", action="store_true", help="print a story that fails as it is")
     parser.add_argument("--exact", action="store_true", help="take none of the short cuts in thrift.py")
-    options = parser.parse_args()
+    options, failures = parser.parse_args(), 0
     for variable in "HEADRACE_HOME", "PUBSUB_EMULATOR_HOST":
         os.environ.pop(variable, None)
-    print("Repeating." if options.repeat else f"Seed {options.seed}.", flush=True)
-    started = time.monotonic()
-
-    def report(text):
-        print(f"{time.monotonic() - started:6.1f} s  {text}", file=sys.stderr, flush=True)
-
-    with Site.serving(options.seed, report, options.exact) as site:
-        try:
-            site.repeat(options.repeat) if options.repeat else site.explore(options.steps)
-        finally:
-            summarise(site)
-    for number, finding in enumerate(site.findings, 1):
-        print(f"\nFinding {number}: {finding!r:.300}\n{finding.__notes__[-1]}")
-    if site.findings:
-        sys.exit(1)
-    print(f"\nThe pipelines agreed with the model at every step, for {(time.monotonic() - started) / 60:.1f} minutes.")
+    print("Repeating." if options.story else f"Seed {options.seed}.", flush=True)
+    with Site.serving(options.exact) as site:
+        for story in [options.story] if options.story else stories(options.seed, options.steps):
+            try:
+                site.check(story, shrink=not options.no_shrink)
+            except Exception:
+                failures += 1
+                print(f"Failure {failures}:\n{traceback.format_exc()}", flush=True)
+        summarise(site)
+    sys.exit(f"\nStories that failed: {failures}." if failures else 0)
 
 
 if __name__ == "__main__":

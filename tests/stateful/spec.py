@@ -1,276 +1,198 @@
-"""The specs that the machine chooses among, and what each makes of one message. Nothing here may import Headrace."""
+"""The specs that a story chooses among, and what each makes of one record. Nothing here may import Headrace."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from tests.stateful import transforms
+from tests.stateful.events import ENCODERS, fields_of
 
 #: Two editions of the lookup's file.
 TOWNS = {1: {"north": "Leeds", "south": "Hove"}, 2: {"north": "York", "south": "Hove", "west": "Bath"}}
-RULE = "the quantity is not negative"
-CHECKS = {"max_rejected": 0.4, "volume_band": 0.75, "nothing_huge": 100}
+MOST_REJECTED, LARGEST_QUANTITY = 0.4, 100
 PRICE_TYPES = {"INT64": int, "NUMERIC": Decimal, "STRING": str}
-#: The report that counts the rows of its day and of the day before.
-ROLLING = "two days"
-#: In `current`, a row with this quantity deletes its shop.
-DELETING = 500
-
-#: Each shape of message, and the spec's `message` for it. A pipeline keeps the shape that it starts with.
-SHAPES = {
-    "plain": None,
-    "attributes": None,
+MESSAGES = {
     "batches": {"compression": "gzip", "split": True},
     "avro": {"format": "avro", "schema": "event.avsc"},
     "protobuf": {"format": "protobuf", "schema": "event.desc", "type": "shop.Event"},
 }
 
-#: The values that each field of `Spec` can take. A change of spec gives one field another value.
-CHOICES = {
+#: The values that each field of `Spec` can take. A pipeline keeps those of the first table for life.
+FIXED = {
+    "shape": ["plain", "plain", "batches", "batches", "batches", "avro", "protobuf"],
+    "keep_latest": [False, True],
+    "rolling": [False, True],
+    "unique": ["always", "always", "per_day"],
+}
+EDITABLE = {
     "note": [None, "note", "remark"],
     "rule": [False, True],
     "where": [False, True],
-    "nulls": [False, True],
+    "towns": [None, 1, 2],
+    "check": [None, "max_rejected", "nothing_huge"],
+    "transform": [None, "rename", "leave_out", "fail", "shift"],
+}
+#: These decide an event's key, day or types, so that Headrace may ask for `replay --all`.
+DEEP = {
     "old_id": [False, True],
     "old_at": [False, True],
-    "towns": [None, 1, 2],
-    "unknown_shops": ["keep", "reject"],
-    "check": [None, *CHECKS],
-    "report": [None, "COUNT(*)", "MAX(qty)", ROLLING],
-    "view": [None, 2, 5],
-    "current": [False, True],
-    "keep_latest": [False, True],
-    "key": [("id",), ("id", "shop"), ()],
-    "timed": [True, False],
+    "key": [("id",), ("id", "version"), (), None, None],
     "zone": ["UTC", "Asia/Tokyo"],
     "price": ["INT64", "NUMERIC", "STRING"],
-    "transform": [None, "rename", "leave_out", "fail", "shift"],
 }
 
 
-@dataclass(frozen=True)
-class Message:
-    """One record. Unless it came in a batch, that is a whole message."""
+class Record(NamedTuple):
+    """A row of a file, a message, or one line of a batch."""
 
     #: Records are numbered in the order of their publish times and ids.
     number: int
-    data: bytes
-    #: The event's fields, or None if the bytes are not a JSON object.
-    fields: tuple | None
-    #: When it was published; or, for a row of a file, the day that the file was loaded for.
+    line: bytes
+    #: When it was published or loaded, or the day that its file was loaded for.
     arrival: datetime | date
-    #: A number that it shares with the other records of its message.
-    parent: int
-    #: The number of its load, or None if it was streamed.
-    load: int | None = None
-    #: Its message's attribute of this name.
-    till: str | None = None
-
-    def is_of(self, users):
-        """A record whose subject cannot be read is theirs if it mentions one whose name has six bytes."""
-        if user := dict(self.fields or ()).get("user"):
-            return user in users
-        return any(re.search(rf"\b{user}\b".encode(), self.data) for user in users if len(user) >= 6)
-
-    def __hash__(self):
-        return self.number
-
-    def __deepcopy__(self, _):
-        return self
-
-
-class Sent(NamedTuple):
-    """A message as the broker has it."""
-
-    #: None once some of its records have been erased.
-    body: bytes | None
-    records: tuple
+    #: The name of its file, or None if it was streamed.
+    file: str | None = None
+    #: Its place among the identical lines of its file or message.
+    place: int = 1
 
 
 class Verdict(NamedTuple):
     outcome: str  # accepted, rejected or filtered
     row: dict | None = None
     key: object = None
-    breaks_rule: bool = False
 
 
 @dataclass(frozen=True)
 class Spec:
+    shape: str = "plain"
+    keep_latest: bool = True
+    #: Whether there is a report that also reads the day before.
+    rolling: bool = False
+    unique: str = "always"
     #: The name of the optional column that reads the field `note`.
     note: str | None = None
     rule: bool = True
     where: bool = False
-    nulls: bool = False
+    towns: int | None = None
+    check: str | None = None
+    #: The name of a function in transforms.py.
+    transform: str | None = None
     #: Whether `id` and `at` have a fallback name.
     old_id: bool = False
     old_at: bool = False
-    towns: int | None = None
-    unknown_shops: str = "keep"
-    check: str | None = None
-    report: str | None = None
-    #: The view `<name>_large` has the rows with a quantity above this.
-    view: int | None = None
-    current: bool = False
-    keep_latest: bool = True
-    key: tuple = ("id",)
-    timed: bool = True
+    #: An empty one is `key: all`, and None is no key.
+    key: tuple | None = ("id",)
     zone: str = "UTC"
     price: str = "INT64"
-    #: The name of a function in transforms.py.
-    transform: str | None = None
-    shape: str = "plain"
 
     def document(self, name):
         """The contents of the spec's file."""
         columns = {
-            "serial": "INT64",
+            **dict.fromkeys(["ref", "user", "shop"], "STRING"),
             "id": {"type": "STRING", "from": ["id", "old_id"] if self.old_id else "id"},
             "at": {"type": "TIMESTAMP", "from": ["at", "old_at"] if self.old_at else "at"},
-            "user": "STRING",
-            "shop": "STRING",
             "version": "INT64",
             "qty": "INT64",
             "price": self.price,
-        }
-        if self.shape == "attributes":
-            columns["till"] = {"type": "STRING", "attribute": "till"}
-        if self.note:
-            columns[self.note] = {"type": "STRING", "from": "note"}
-        today = f"FROM {name}_daily WHERE event_date = @run_date"
-        checks = {self.check: CHECKS.get(self.check)}
-        if self.check == "nothing_huge":
-            # This names the dataset too, and must see the candidate all the same.
-            checks = {"sql": {self.check: f"SELECT qty {today.replace(name, f'main.{name}')} AND qty > 100"}}
-        report = f"SELECT {self.report} AS figure {today}"
-        if self.report == ROLLING:
-            both = today.replace("= @run_date", "BETWEEN DATE_SUB(@run_date, INTERVAL 1 DAY) AND @run_date")
-            report = {"sql": f"SELECT COUNT(*) AS figure {both}", "lookback": "1d"}
+        } | ({self.note: {"type": "STRING", "from": "note"}} if self.note else {})
+        total = f"SELECT SUM(qty) AS qty FROM {name}_daily WHERE event_date"
+        rolling = {"sql": f"{total} BETWEEN DATE_SUB(@run_date, INTERVAL 1 DAY) AND @run_date", "lookback": "1d"}
+        huge = f"SELECT qty FROM {name}_daily WHERE event_date = @run_date AND qty > {LARGEST_QUANTITY}"
+        checks = {"max_rejected": {"max_rejected": MOST_REJECTED}, "nothing_huge": {"sql": {"nothing_huge": huge}}}
         lookup = {"file": f"towns{self.towns}.csv", "match": {"shop": "shop"}, "take": {"town": "town"}}
-        optional = {
-            "message": SHAPES[self.shape],
+        keys = {
+            "name": name,
+            "columns": columns,
+            "time": "at",
+            "timezone": self.zone,
+            "subject": "user",
+            "stream": {"window": "10ms"},
+            "message": MESSAGES.get(self.shape),
             "transform": self.transform and f"{name}.py:transform",
-            "key": list(self.key),
-            "time": self.timed and "at",
-            "keep": self.keep_latest and {"latest": "version"},
-            "nulls": self.nulls and ["N/A"],
+            "key": "all" if self.key == () else self.key,
+            "unique": self.key and self.unique,
+            "keep": {"latest": "version"} if self.keep_latest else "first",
             "where": self.where and "shop != 'test'",
-            "rules": self.rule and {RULE: "qty >= 0"},
-            "lookups": self.towns and {"towns": lookup | {"missing": self.unknown_shops}},
-            "checks": self.check and checks,
-            "reports": self.report and {f"{name}_totals": report},
-            "views": self.view and {f"{name}_large": f"SELECT * FROM {name} WHERE qty > {self.view}"},
-            "current": self.current and {"by": "shop", "latest": "serial", "deleted": f"qty = {DELETING}"},
+            "rules": self.rule and {"the quantity is not negative": "qty >= 0"},
+            "lookups": self.towns and {"towns": lookup},
+            "checks": checks.get(self.check),
+            "reports": {f"{name}_totals": rolling if self.rolling else f"{total} = @run_date"},
         }
-        always = {"name": name, "timezone": self.zone, "columns": columns, "subject": "user"}
-        return always | {"stream": {"window": "10ms"}} | {key: value for key, value in optional.items() if value}
-
-    def same_as(self, other):
-        """Two specs can differ in a field that neither uses, and a view decides nothing about a day."""
-        ours, theirs = ((replace(spec, view=None).document("any"), spec.transform) for spec in (self, other))
-        return ours == theirs
-
-    def reads_times_as(self, other):
-        return all(getattr(self, name) == getattr(other, name) for name in ("old_at", "nulls", "transform"))
+        return {key: value for key, value in keys.items() if value}
 
     @property
     def columns(self):
-        optional = [self.shape == "attributes" and "till", self.note, self.towns and "town"]
-        return ["serial", "id", "at", "user", "shop", "version", "qty", "price", *filter(None, optional)]
+        optional = filter(None, [self.note, self.towns and "town"])
+        return ["ref", "user", "shop", "id", "at", "version", "qty", "price", *optional]
 
-    def needs_new_epoch(self, applied):
-        """Whether only `replay --all` can apply this spec after that one."""
-        return (
-            any(getattr(self, name) != getattr(applied, name) for name in ("key", "timed", "zone", "price"))
-            or (bool(self.key) and applied.old_id and not self.old_id)
-            or (self.timed and applied.old_at and (not self.old_at or (applied.nulls and not self.nulls)))
-        )
-
-    def day_of(self, moment):
-        return moment.astimezone(ZoneInfo(self.zone)).date()
-
-    def own_day(self, message):
-        """The message's day, or None if the spec wants a time and cannot read one."""
-        if not self.timed:
-            return self.arrival_day(message)
+    def own_day(self, record):
+        """The day of the record's time, or None if this spec cannot read one."""
         try:
-            return self.day_of(datetime.fromisoformat(self._read(message, "at", self.old_at)))
+            return datetime.fromisoformat(self._read(record)[0].get("at")).astimezone(ZoneInfo(self.zone)).date()
         except (TypeError, ValueError):
             return None
 
-    def arrival_day(self, message):
-        return self.day_of(message.arrival) if message.load is None else message.arrival
+    def day(self, record):
+        at = record.arrival
+        return self.own_day(record) or (at.astimezone(ZoneInfo(self.zone)).date() if isinstance(at, datetime) else at)
 
-    def day(self, message):
-        return self.own_day(message) or self.arrival_day(message)
-
-    def transformed(self, message):
-        """The fields that the columns read, and the outcome if the transform gave no event."""
-        fields = dict(message.fields or ())
-        if not (self.transform and fields):
-            return fields, None
+    def _read(self, record):
+        """The fields that the columns read, and the outcome if there is no event to read."""
+        fields, outcome = fields_of(record.line), None
+        if fields is None:
+            return {}, "rejected"
         try:
-            result = getattr(transforms, self.transform)(fields)
+            result = getattr(transforms, self.transform)(fields) if self.transform else fields
+            fields, outcome = (result, None) if result else (fields, "filtered")
         except ValueError:
-            return fields, "rejected"
-        return (result, None) if result else (fields, "filtered")
+            outcome = "rejected"
+        return {
+            name: fields.get(f"old_{name}") for name in ("id", "at") if getattr(self, f"old_{name}")
+        } | fields, outcome
 
-    def _read(self, message, name, fallback=False):
-        fields = self.transformed(message)[0]
-        values = [fields.get(name), fields.get(f"old_{name}") if fallback else None]
-        return next((value for value in values if value is not None and not (self.nulls and value == "N/A")), None)
-
-    @lru_cache(10_000)  # noqa: B019
-    def judge(self, message):
+    def judge(self, record):
         """The order is the manual's: transform, columns, key, `where`, lookups, rules."""
-        if outcome := self.transformed(message)[1]:
+        fields, outcome = self._read(record)
+        if outcome:
             return Verdict(outcome)
-        types = {"serial": int, "id": str, "at": datetime.fromisoformat, "shop": str, "version": int, "qty": int}
-        types |= {"user": str, "price": PRICE_TYPES[self.price]}
-        fallbacks = {"id": self.old_id, "at": self.old_at}
+        row = {name: fields.get(name) for name in ("ref", "user", "shop", "id", "version")}
         try:
-            values = {name: self._read(message, name, fallbacks.get(name)) for name in types}
-            row = {name: None if value is None else types[name](value) for name, value in values.items()}
-        except ValueError:
+            row["at"], row["qty"] = datetime.fromisoformat(fields.get("at")), int(fields["qty"])
+            row["price"] = PRICE_TYPES[self.price](fields["price"])
+        except (TypeError, ValueError):
             return Verdict("rejected")
-        if message.fields is None or (self.timed and not row["at"]) or not all(row[name] for name in self.key):
+        row |= {self.note: fields["note"], "town": self.towns and TOWNS[self.towns].get(row["shop"])}
+        if any(row[name] is None for name in self.key or ()):
             return Verdict("rejected")
-        row["till"] = message.till
-        if self.note:
-            row[self.note] = self._read(message, "note")
         if self.where and row["shop"] == "test":
             return Verdict("filtered")
-        if self.towns:
-            row["town"] = TOWNS[self.towns].get(row["shop"])
-            if not row["town"] and self.unknown_shops == "reject":
-                return Verdict("rejected")
-        if self.rule and row["qty"] < 0:
-            return Verdict("rejected", breaks_rule=True)
-        # The JSON that a binary message becomes is not spelled like a file's row of the same event.
-        content = message.data, message.till, self.shape in ("avro", "protobuf") and message.load is None
-        return Verdict("accepted", row, tuple(row[name] for name in self.key) or content)
+        if (self.towns and not row["town"]) or (self.rule and row["qty"] < 0):
+            return Verdict("rejected")
+        return Verdict("accepted", row, tuple(row[name] for name in self.key or ()) or self._content(record))
+
+    def _content(self, record):
+        """What copies share if no column is a key. A binary message does not have the bytes of a file's row."""
+        place = (record.place, bool(record.file)) if self.key is None and record.place > 1 else None
+        return record.line, self.shape in ENCODERS and not record.file, place
+
+    @property
+    def spans_days(self):
+        return bool(self.key) and self.unique == "always"
+
+    def winners(self, days):
+        """The records that win their events on each day, from each day's mapping of records to verdicts."""
+        accepted = [(day, *pair) for day, verdicts in days.items() for pair in verdicts.items() if pair[1].row]
+        accepted.sort(key=lambda each: (-each[2].row["version"] if self.keep_latest else 0, each[1].number))
+        winners, events = {day: {} for day in days}, set()
+        for day, record, verdict in accepted:
+            if (event := (self.spans_days or day, verdict.key)) not in events:
+                events.add(event)
+                winners[day][record] = verdict.row
+        return winners
 
     def carried(self, verdict):
-        """A sealed day's stored verdict, in this spec's columns and types. Raises ValueError if it cannot be cast."""
-        if not verdict.row:
-            return verdict
+        """A sealed day's verdict, in this spec's columns and types. Raises ValueError if a value cannot be cast."""
         row = {name: verdict.row.get(name) for name in self.columns}
         return verdict._replace(row=row | {"price": PRICE_TYPES[self.price](str(row["price"]))})
-
-    def winners(self, verdicts):
-        """The row that wins each key, from a mapping of messages to their verdicts."""
-        accepted = [(message, verdict) for message, verdict in verdicts.items() if verdict.row]
-        accepted.sort(key=lambda pair: (-pair[1].row["version"] if self.keep_latest else 0, pair[0].number))
-        rows = {}
-        for _, verdict in accepted:
-            rows.setdefault(verdict.key, verdict.row)
-        return list(rows.values())
-
-    def figure(self, rows, the_day_before):
-        """What the report says of a day's rows."""
-        if self.report == ROLLING:
-            return len(rows) + len(the_day_before)
-        return len(rows) if self.report == "COUNT(*)" else max((row["qty"] for row in rows), default=None)

@@ -1,6 +1,6 @@
 """Cutting the fixed costs of a command, which would otherwise be most of the run's CPU.
 
-A real command pays them once. The machine runs thousands of commands in one process, each on a handful of rows. With
+A real command pays them once. The stories run thousands of commands in one process, each on a handful of rows. With
 `--exact`, the long run does without all of this.
 """
 
@@ -15,16 +15,16 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.transforms import userstate
 
 from headrace import timed_names
-from headrace.archive.scratch import Scratch
 from headrace.infra.local import database
 from headrace.infra.local.memory import WRONG_OPTIMIZERS, Memory
 from headrace.infra.local.sql_server import SqlServer
-from headrace.replay.stage import steps, workers
+from headrace.replay.planning import survey
+from headrace.replay.tidy import tidying
+from headrace.services.warehouse.local import LocalWarehouse
 from headrace.spec import reading
 from headrace.sql.parameters import inlined
-from headrace.warehouse.local import LocalWarehouse
 
-#: What differs between two statements that are otherwise the same: names made at random, an example's name, and times.
+#: What differs between two statements that are otherwise the same: names made at random, a story's name, and times.
 _PARTICULARS = re.compile(rf"{timed_names.PATTERN}|shop\d{{5}}|\d{{4}}-\d\d-\d\d(?: [\d:.]+\+00:00)?")
 _ONE_THREAD = f"SET threads = 1; SET disabled_optimizers = '{WRONG_OPTIMIZERS}'"
 
@@ -32,20 +32,19 @@ _ONE_THREAD = f"SET threads = 1; SET disabled_optimizers = '{WRONG_OPTIMIZERS}'"
 @contextmanager
 def applied():
     """Enter this before the local services start."""
-    databases, serve = [], SqlServer.__init__
+    servers, serve = [], SqlServer.__init__
 
     def start_server(server, database, *arguments):
-        databases.append(database)
+        servers.append(server)
         serve(server, database, *arguments)
 
     def call_directly(_, method, *arguments, repeatable=True):
-        return getattr(databases[-1], method)(*arguments)
+        return servers[-1]._methods[method](*arguments)
 
     with (
         mock.patch.object(SqlServer, "__init__", start_server),
         mock.patch.object(LocalWarehouse, "_call", call_directly),
         mock.patch.object(Memory, "checkpoint_if_due", _once_in(100, Memory.checkpoint_if_due)),
-        mock.patch.object(workers, "_run", _stage_without_beam),
         mock.patch.object(database, "translate", _remembering_translations(database.translate)),
         mock.patch.object(Memory, "_use_usual_limit", lambda memory: memory._execute(_ONE_THREAD)),
         mock.patch.object(PipelineOptions, "view_as", _remembering_views(PipelineOptions.view_as)),
@@ -60,17 +59,16 @@ def applied():
             gc.unfreeze()
 
 
+@contextmanager
+def like_an_old_large_site():
+    """Otherwise `tidy` would drop no streamed row for days, and the scheduled job would never rely on its marks."""
+    with mock.patch.object(tidying, "LIVE_DAYS", 0), mock.patch.object(survey, "OBJECTS_LISTED_WHOLE", 0):
+        yield
+
+
 def _once_in(calls, function):
     numbers = itertools.count(1)
     return lambda *arguments: next(numbers) % calls or function(*arguments)
-
-
-def _stage_without_beam(job, folder, share, beam_options=()):
-    """The batch job's own steps, called in a loop. The consumer still runs on Beam."""
-    for bundle in steps.saved_bundles(Scratch(job.archive.store, folder))[share]:
-        for piece in steps.read(bundle, job, folder):
-            for part in steps.decode(piece, job, folder):
-                steps.write(part, job, folder)
 
 
 def _remembering_translations(translate):

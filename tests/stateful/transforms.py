@@ -1,7 +1,4 @@
-"""The user's transforms. The model calls one directly, and the pipeline's file is given its source.
-
-A value from a CSV file is a text, so they accept a text wherever there is a number.
-"""
+"""The user's transforms. The model calls one directly, and the pipeline's file is given its source."""
 
 
 def rename(event):
@@ -19,7 +16,7 @@ def fail(event):
 
 
 def shift(event):
-    """Moves about half of the second day's events to the first."""
-    if int(event["serial"]) % 2 and event.get("at"):
+    """Moves the gifts of the second day to the first."""
+    if event["note"] == "gift" and event.get("at"):
         return event | {"at": event["at"].replace("02-29", "02-28")}
     return event

@@ -7,8 +7,10 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-#: Each folder at the top of the project, and its layer. A folder may import itself and lower layers.
-LAYERS = {"cli": 3, "api": 2, "producer": 1, "consumer": 1, "replay": 1, "infra": 1, "headrace": 0}
+#: The folders at the top of the project that hold the product.
+FOLDERS = ("producer", "consumer", "replay", "infra", "headrace")
+#: Each part of the product, and its layer. A part may import itself and lower layers.
+LAYERS = {"cli": 3, "studio": 3, "api": 2, "producer": 1, "consumer": 1, "replay": 1, "infra": 1, "headrace": 0}
 #: Airflow runs the DAG in an environment of its own, so it is no part of the package.
 AIRFLOW = ROOT / "infra" / "airflow"
 
@@ -21,7 +23,7 @@ class Module:
 
     @property
     def folder(self):
-        return self.path.parts[0]
+        return next((part for part in self.name.split(".")[1:2] if part in LAYERS), "headrace")
 
     @cached_property
     def nodes(self):
@@ -54,7 +56,7 @@ class Module:
 def modules():
     """Each module by the name that it installs under. `rglob` does not follow the links in headrace/."""
     found = {}
-    for path in sorted(path for folder in LAYERS for path in (ROOT / folder).rglob("*.py")):
+    for path in sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")):
         if not path.is_relative_to(AIRFLOW):
             relative = path.relative_to(ROOT)
             name = ".".join(relative.with_suffix("").parts).removesuffix(".__init__")

@@ -34,6 +34,7 @@ def test_imports_point_down_and_the_workers_do_not_import_one_another():
         for other in map(modules().get, graph()[module.name])
         if module.name not in ENTRANCES
         and other.folder != module.folder
+        and (module.name, other.folder) != ("headrace.cli.studio", "studio")  # The command that starts it.
         and LAYERS[other.folder] >= LAYERS[module.folder]
     ]
     assert wrong == []
@@ -81,7 +82,9 @@ def test_beams_private_api_is_used_in_one_place():
 
     users = {module.path: found for module in modules().values() if (found := private_uses(module))}
     assert users
-    assert {path: found for path, found in users.items() if not path.is_relative_to("headrace/beam_internals")} == {}
+    assert {
+        path: found for path, found in users.items() if not path.is_relative_to("headrace/services/beam_internals")
+    } == {}
 
 
 def test_the_dependencies_are_the_libraries_that_are_imported():
@@ -97,7 +100,8 @@ def test_the_dependencies_are_the_libraries_that_are_imported():
     imported = {name for module in modules().values() for name in module.imports}
     foreign = {name for name in imported if not within(name, "headrace", *sys.stdlib_module_names)}
     used = {library for name in foreign for library in next(filter(None, map(owners.get, prefixes(name))), [name])}
-    declared = set(map(canonical, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = set(map(canonical, project["dependencies"] + project["optional-dependencies"]["studio"]))
     assert used == declared - LOADED_BY_OTHERS
 
 

@@ -17,20 +17,26 @@ from sqlglot import TokenType, exp
 
 from headrace.errors import Conflict, QueryError
 from headrace.infra.local.database import Database
-from headrace.schema import unmarked
+from headrace.schema import extends, unmarked
+from headrace.services.warehouse import Table
+from headrace.services.warehouse.bigquery_types import arrow_schema, schema_fields
 from headrace.sql import parse
-from headrace.warehouse import Table
-from headrace.warehouse.bigquery_types import arrow_schema, schema_fields
 from tests.support.http import Refusal, Server, page
 
 PROJECT = r"/bigquery/v2/projects/[^/]+"
 TABLES = PROJECT + r"/datasets/([^/]+)/tables"
 OLDER_NAMES = {"INT64": "INTEGER", "FLOAT64": "FLOAT", "BOOL": "BOOLEAN"}
 DML = (exp.Insert, exp.Update, exp.Delete, exp.Merge)
+CALLER = "user:caller@example.com"
+#: What roles/bigquery.dataOwner has and roles/bigquery.dataEditor lacks.
+OWNERS_ONLY = {"bigquery.rowAccessPolicies.list", "bigquery.rowAccessPolicies.create"}
 
 
 class FakeBigQuery(Server):
     ROUTES = (
+        ("POST /v1/projects/[^/]+:testIamPermissions", "_test_permissions"),
+        (f"POST {TABLES}/[^/]+:testIamPermissions", "_test_permissions"),
+        (f"GET {TABLES}/([^/]+)/data", "_list_rows"),
         (f"GET {PROJECT}/datasets/([^/]+)", "_dataset"),
         (f"POST {PROJECT}/datasets", "_create_dataset"),
         (f"GET {TABLES}", "_list_tables"),
@@ -93,7 +99,37 @@ class FakeBigQuery(Server):
             "schema": _with_tags(_shown(schema), stored.get("schema", {})),
         }
 
+    def _sees_every_row(self, table):
+        policies = self.policies[table].values()
+        return not policies or any(predicate == "TRUE" and CALLER in grantees for predicate, grantees in policies)
+
+    def _require_every_row(self, table):
+        if not self._sees_every_row(table):
+            text = f"Access Denied: User does not have full access for table {table} due to row access policies."
+            raise Refusal(403, "accessDenied", text)
+
+    def _as_caller(self, sql):
+        """The statement as it runs for the caller, who can change a table only if no policy hides any of it."""
+        if not any(self.policies.values()):
+            return sql
+        tree = parse(sql)
+        if isinstance(tree, DML):
+            self._require_every_row(tree.this.find(exp.Table).name)
+        hidden = [table for table in tree.find_all(exp.Table) if not self._sees_every_row(table.name)]
+        for table in hidden:
+            filters = [predicate for predicate, grantees in self.policies[table.name].values() if CALLER in grantees]
+            visible = f"SELECT * FROM main.`{table.name}` WHERE {' OR '.join(filters) or 'FALSE'}"
+            table.replace(parse(visible).subquery(table.alias_or_name))
+        return tree.sql("bigquery") if hidden else sql
+
+    def _list_rows(self, request, dataset, table):
+        _require(self._table(request, dataset, table)["type"] == "TABLE", "Cannot list a table of type VIEW.")
+        self._require_every_row(table)
+        rows = self.database.query(f"SELECT * FROM `{table}` LIMIT {int(request.query['maxResults'])}")
+        return {"rows": [_cell(row) for row in rows.to_pylist()]}
+
     def _list_policies(self, request, dataset, table):
+        self._require_permission("bigquery.rowAccessPolicies.list")
         self._table(request, dataset, table)
         listed = [
             {"rowAccessPolicyReference": {"policyId": name}, "filterPredicate": predicate}
@@ -106,6 +142,7 @@ class FakeBigQuery(Server):
         return {"bindings": [{"role": "roles/bigquery.filteredDataViewer", "members": self.policies[table][name][1]}]}
 
     def _set_policy(self, request, dataset, table):
+        self._require_permission("bigquery.rowAccessPolicies.create")
         reference, predicate = request.json["rowAccessPolicyReference"], request.json["filterPredicate"]
         _require(reference["tableId"] == table, "The reference names another table")
         _require((reference["policyId"] in self.policies[table]) == (request.method == "PUT"), "Wrong method")
@@ -120,6 +157,7 @@ class FakeBigQuery(Server):
         return {}
 
     def _create_table(self, request, dataset):
+        self._require_permission("bigquery.tables.create")
         self._dataset(request, dataset)
         name = request.json["tableReference"]["tableId"]
         if self.database.schema(name) is not None:
@@ -130,7 +168,7 @@ class FakeBigQuery(Server):
         table = self._table(request, dataset, name)
         if request.headers.get("if-match", table["etag"]) != table["etag"]:
             raise Refusal(412, "conditionNotMet", "Precondition check failed.")
-        if "schema" in request.json and not set(_schema(table)) <= set(_schema(request.json)):
+        if "schema" in request.json and not _only_adds(_schema(table), _schema(request.json)):
             raise Refusal(400, "invalid", "Provided Schema does not match Table")
         return self._define(request, dataset, name)
 
@@ -164,6 +202,11 @@ class FakeBigQuery(Server):
 
     def _insert_job(self, request):
         job = request.json
+        self._require_permission("bigquery.jobs.create")
+        if job["configuration"].get("dryRun"):
+            _require(job["configuration"]["query"]["query"].startswith("CREATE TABLE"), "Expected a table's DDL")
+            self._require_permission("bigquery.tables.create")
+            return job | {"status": {"state": "DONE"}}
         job_id = job["jobReference"]["jobId"]
         if job_id in self.jobs:
             raise Refusal(409, "duplicate", f"Already Exists: Job {job_id}")
@@ -179,6 +222,8 @@ class FakeBigQuery(Server):
                 raise Refusal(404, "notFound", "Not found: Dataset was not found in location")
             config = job["configuration"][kind]
             self._results[job_id] = getattr(self, f"_run_{kind}")(config)
+            if kind == "query" and "statistics" not in job:
+                job["statistics"] = self._statistics(config["query"])
             for statement in _statements(config.get("query", "")):
                 self.ran(statement, config.get("queryParameters", []))
         except Refusal as refusal:
@@ -186,6 +231,11 @@ class FakeBigQuery(Server):
         except QueryError as error:
             job["status"]["errorResult"] = {"reason": "invalidQuery", "message": str(error)}
         return job | {"status": {"state": "RUNNING"}}
+
+    def _statistics(self, sql):
+        if any(policies and f".{table}`" in sql for table, policies in self.policies.items()):
+            return {"rowLevelSecurityStatistics": {"rowLevelSecurityApplied": True}}
+        return {"query": {"totalBytesProcessed": "0"}}
 
     def _job(self, request, job_id):
         job = self.jobs.get(job_id)
@@ -210,7 +260,7 @@ class FakeBigQuery(Server):
         _require(selects or not [key for key in config if key.startswith("destination")], "Only a SELECT has a result")
         if len(statements) > 1:
             return self._run_transaction(statements, dataset, parameters)
-        sql = _checked(statements[0], dataset)
+        sql = self._as_caller(_checked(statements[0], dataset))
         if "destinationTable" in config:
             _require(config["writeDisposition"] == "WRITE_TRUNCATE", "Already Exists")
             return self.database.save(config["destinationTable"]["tableId"], sql, parameters)
@@ -223,7 +273,7 @@ class FakeBigQuery(Server):
         _require(all(isinstance(parse(change), DML) for change in changes), "DDL is not supported in a transaction")
         choice = parse(_checked(guard, dataset)).selects[0]
         try:
-            changes = [_checked(change, dataset) for change in changes]
+            changes = [self._as_caller(_checked(change, dataset)) for change in changes]
             self.database.transact(changes, parameters, choice.this.sql("bigquery"))
         except Conflict:
             message = choice.args["false"].find(exp.Literal).name
@@ -248,6 +298,8 @@ class FakeBigQuery(Server):
         layout = {key: self.tables.get(source, {}).get(key) for key in ("timePartitioning", "clustering")}
         if existing := self.tables.get(destination):
             _require(all(existing.get(key) == layout[key] for key in layout), "Incompatible partitioning")
+        self._require_every_row(source)
+        _require(not self.policies[source].keys() & self.policies[destination].keys(), "A policy's name is taken")
         self.database.copy(source, destination)
         schema = self.tables.get(source, {}).get("schema", {})
         self.tables[destination] = layout | {"etag": uuid.uuid4().hex, "schema": schema}
@@ -286,6 +338,10 @@ def _checked(sql, default_dataset):
             table.set("catalog", None)
             table.set("db", exp.to_identifier("main"))
     return tree.sql("bigquery")
+
+
+def _only_adds(old, new):
+    return all(field.name in new.names and extends(new.field(field.name), field) for field in old)
 
 
 def _schema(table):

@@ -7,18 +7,24 @@ import fcntl
 import hashlib
 import os
 import shutil
+import socket
 import subprocess
 from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pytest
 import yaml
 
+from headrace.services.backoff import poll
+
 ROOT = Path(__file__).parents[2]
 PSTEST_MAIN = Path(__file__).parent / "pstest" / "main.go"
 DEBIAN_GOPATH = Path("/usr/share/gocode")
+INSTALLED_EMULATOR = Path("/usr/lib/google-cloud-sdk/platform/pubsub-emulator/bin/cloud-pubsub-emulator")
 EMULATOR_PORT = 8085
+EMULATOR_READY = "Server started"
 #: Read on import, before any test changes it.
 EXTERNAL_HOST = os.environ.get("PUBSUB_EMULATOR_HOST")
 
@@ -32,24 +38,48 @@ def pstest():
 
 @contextmanager
 def emulator():
-    """Google's emulator, from the image that docker-compose.yaml names."""
-    if problem := _docker_problem():
-        pytest.skip(f"Google's emulator needs a Docker engine: {problem}")
+    """Google's emulator: the installed one, or else the one in the image that docker-compose.yaml names."""
+    service = yaml.safe_load((ROOT / "docker-compose.yaml").read_text())["services"]["pubsub"]
+    if INSTALLED_EMULATOR.exists() and shutil.which("java"):
+        started = _installed_emulator()
+    elif _has_docker_engine():
+        started = _emulator_in_container(service)
+    else:
+        pytest.skip("Google's emulator needs Java and the apt package google-cloud-cli-pubsub-emulator, or Docker")
+    with started as port:
+        yield f"127.0.0.1:{port}"
+
+
+@contextmanager
+def _installed_emulator():
+    """It gets none of the user's environment, so it has no credentials to find."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [INSTALLED_EMULATOR, "--host=127.0.0.1", f"--port={port}"]
+    settings = {"PATH": os.environ["PATH"], "JAVA_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+    with NamedTemporaryFile("r") as log, subprocess.Popen(command, env=settings, stdout=log, stderr=log) as server:
+        try:
+            output = Path(log.name).read_text
+            poll(lambda: EMULATOR_READY in output() or server.poll() is not None, 120, 0.2)
+            assert EMULATOR_READY in output(), output()
+            yield port
+        finally:
+            server.kill()
+
+
+@contextmanager
+def _emulator_in_container(service):
     from testcontainers.core.container import DockerContainer
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
-    services = yaml.safe_load((ROOT / "docker-compose.yaml").read_text())["services"].values()
-    [image] = [service["image"] for service in services if "google-cloud-cli" in service.get("image", "")]
     container = (
-        DockerContainer(image)
-        .with_command(
-            f"gcloud beta emulators pubsub start --project=headrace-local --host-port=0.0.0.0:{EMULATOR_PORT}"
-        )
-        .with_exposed_ports(EMULATOR_PORT)
-        .waiting_for(LogMessageWaitStrategy("Server started"))
+        DockerContainer(service["image"])
+        .with_command(service["command"])
+        .with_bind_ports(EMULATOR_PORT, ("127.0.0.1", None))
+        .waiting_for(LogMessageWaitStrategy(EMULATOR_READY))
     )
     with container:
-        yield f"{container.get_container_host_ip()}:{container.get_exposed_port(EMULATOR_PORT)}"
+        yield container.get_exposed_port(EMULATOR_PORT)
 
 
 @contextmanager
@@ -63,7 +93,9 @@ def external():
 BROKERS = {"local": nullcontext, "pstest": pstest, "emulator": emulator, "external": external}
 
 
-@pytest.fixture(params=BROKERS)
+@pytest.fixture(
+    params=[pytest.param(name, marks=pytest.mark.emulator if name == "emulator" else ()) for name in BROKERS]
+)
 def broker(request):
     """None for the local services' own broker, otherwise a host:port."""
     with BROKERS[request.param]() as address:
@@ -87,11 +119,11 @@ def _built_pstest():
 
 
 @cache
-def _docker_problem():
+def _has_docker_engine():
     import docker
 
     try:
         docker.from_env(timeout=5).close()
     except docker.errors.DockerException:
-        return "none answers here"
-    return None
+        return False
+    return True

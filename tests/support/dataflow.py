@@ -1,7 +1,11 @@
 """The part of Dataflow's REST API that starts, updates, drains and lists jobs. Nothing is run.
 
+It also answers for Cloud Monitoring's gauges, and for the permissions on a service account.
 A job moves on through its script of states each time anything is read.
 """
+
+import re
+from datetime import UTC, datetime, timedelta
 
 from google.cloud.dataflow_v1beta3 import Job, JobState
 
@@ -18,6 +22,10 @@ def tiny_graph(pipeline):
     _ = pipeline | beam.Impulse() | "Measure" >> beam.Map(len)
 
 
+def _spelled(moment):
+    return f"{moment:%Y-%m-%dT%H:%M:%S.%f}Z"
+
+
 class FakeDataflow(Server):
     ROUTES = (
         (f"GET {BASE}", "_list"),
@@ -25,6 +33,8 @@ class FakeDataflow(Server):
         (f"GET {BASE}/([^/]+)", "_get"),
         (f"PUT {BASE}/([^/]+)", "_request_state"),
         (f"GET {BASE}/([^/]+)/messages", "_messages"),
+        ("GET /v3/projects/[^/]+/timeSeries", "_time_series"),
+        ("POST /v1/projects/-/serviceAccounts/[^/]+:testIamPermissions", "_test_permissions"),
     )
 
     def __init__(self):
@@ -35,12 +45,33 @@ class FakeDataflow(Server):
         self.failures = []
         self.drain_states = ["DRAINING", "DRAINING", "DRAINED"]
         self.batch_end = "DONE"
+        #: For each metric and the id of its job or subscription, the times and values of its samples.
+        self.gauges = {}
         super().__init__()
 
     def add(self, name, *states, **details):
+        """The details may include the times at which the job was `created` and `ended`."""
         job_id = f"job-{len(self.jobs) + 1}"
-        self.jobs[job_id] = {"id": job_id, "name": name, "states": list(states)} | details
+        self.jobs[job_id] = {"id": job_id, "name": name, "states": list(states), "created": datetime.now(UTC)} | details
         return job_id
+
+    def record(self, metric, of, start, end, oldest):
+        """Sample an age once a minute, back from `end`. `oldest` gives the time that it points to at each moment."""
+        moments = [end - timedelta(minutes=count) for count in range((end - start) // timedelta(minutes=1) + 1)]
+        ages = [(moment, max(0, (moment - oldest(moment)) // timedelta(seconds=1))) for moment in moments]
+        self.gauges[metric, of] = ages
+
+    def _time_series(self, request):
+        self._require_permission("monitoring.timeSeries.list")
+        pattern = r'metric\.type = "(.+)" AND (?:metric\.labels\.job_id|resource\.labels\.subscription_id) = "(.+)"'
+        start, end = (datetime.fromisoformat(request.query[f"interval.{edge}Time"]) for edge in ("start", "end"))
+        points = [
+            {"interval": {"endTime": _spelled(moment)}, "value": {"int64Value": str(value)}}
+            for moment, value in self.gauges.get(re.fullmatch(pattern, request.query["filter"]).groups(), [])
+            if start < moment <= end
+        ]
+        points, more = page(request, points, 50)
+        return ({"timeSeries": [{"points": points}]} if points else {}) | more
 
     def states(self, name):
         return [job["states"][0] for job in self.jobs.values() if job["name"] == name]
@@ -54,11 +85,14 @@ class FakeDataflow(Server):
 
     def _shown(self, job):
         state = f"JOB_STATE_{job['states'][0]}"
-        return {"id": job["id"], "name": job["name"], "currentState": state, "clientRequestId": job.get("request", "")}
+        shown = {"id": job["id"], "name": job["name"], "currentState": state, "clientRequestId": job.get("request", "")}
+        changed = job.setdefault("ended", datetime.now(UTC)) if job["states"][0] in ENDED else datetime.now(UTC)
+        return shown | {"createTime": _spelled(job["created"]), "currentStateTime": _spelled(changed)}
 
     def _list(self, request):
-        active = [self._shown(job) for job in self.jobs.values() if job["states"][0] not in ENDED]
-        jobs, more = page(request, active, 2)
+        hidden = ENDED if request.query["filter"] in ("ACTIVE", "3") else ()
+        listed = [self._shown(job) for job in self.jobs.values() if job["states"][0] not in hidden]
+        jobs, more = page(request, listed, 2)
         if not more:
             self._advance()
         return ({"jobs": jobs} if jobs else {}) | more

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pyarrow as pa
 
-from headrace.decode import Decoder
+from headrace.decode.decoder import Decoder
 from headrace.display import plain, records
 from headrace.messages import SCHEMA
 from headrace.spec import parse_spec
@@ -26,7 +26,7 @@ def outcomes(spec_text, events, lookups=None):
 
 def archive(project, events, first_id=0, published=ARRIVAL):
     """File events as the consumer does, with no stream."""
-    from headrace.startup import prepare
+    from headrace.tables.startup import prepare
 
     job, batch = prepare(project.spec, project.target), messages_of(events, first_id, published)
-    return job.archive.write(batch, *job.decoder.days(batch))
+    return job.archive.write(batch, (placed := job.decoder.place(batch)).days, placed.dated)

@@ -5,7 +5,7 @@ import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qs, parse_qsl, unquote, urlsplit
 
 
 @dataclass
@@ -54,6 +54,8 @@ class Server:
 
     def __init__(self):
         self.requests = []
+        #: The permissions that the caller lacks.
+        self.denied = set()
         self._faults = []
         self._lock = threading.RLock()
         handler = type("Handler", (_Handler,), {"owner": self})
@@ -75,6 +77,15 @@ class Server:
 
     def received(self, pattern):
         return [request for request in self.requests if re.search(pattern, f"{request.method} {request.target}")]
+
+    def _require_permission(self, permission):
+        if permission in self.denied:
+            raise Refusal(403, "accessDenied", f"Access Denied: Permission {permission} denied on the resource.")
+
+    def _test_permissions(self, request, *_):
+        asked = request.json["permissions"] if request.body else parse_qs(urlsplit(request.target).query)["permissions"]
+        held = [each for each in asked if each not in self.denied]
+        return {"permissions": held} if held else {}
 
     def serve(self, request):
         with self._lock:

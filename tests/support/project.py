@@ -13,10 +13,11 @@ from types import SimpleNamespace
 import pyarrow as pa
 import pytest
 
-from headrace import Pipeline, cli, clients
+from headrace import Pipeline, cli
 from headrace.display import plain, records
 from headrace.infra.local import process
 from headrace.infra.provision import provision
+from headrace.services import clients
 from headrace.spec import load_spec
 from headrace.target import Target
 
@@ -30,6 +31,15 @@ needs_shared_data = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="t
 def example_spec(name):
     """One of the specs that go with the public sample files."""
     return (SHARED / "examples" / f"{name}.yaml").read_text().replace("../data/", f"{SHARED}/data/")
+
+
+def limited(command, **limits):
+    """The command under these limits, such as RLIMIT_CPU=20.
+
+    `preexec_fn` would fork the tests' process, and gRPC now and then aborts a child that is forked while it is busy.
+    """
+    settings = "".join(f"resource.setrlimit(resource.{name}, ({most}, {most})); " for name, most in limits.items())
+    return [sys.executable, "-c", f"import os, resource, sys; {settings}os.execv(sys.argv[1], sys.argv[1:])", *command]
 
 
 def encoded(event):

@@ -52,7 +52,7 @@ def avro_encoder(schema):
     return encode
 
 
-def descriptor_set(messages, enums=None, package="shop", syntax="proto3"):
+def descriptor_set(messages, enums=None, syntax="proto3"):
     """The bytes that protoc would write, with its imports. Fields are numbered in order, from 1.
 
         descriptor_set({"Event": {"id": "string", "at": "google.protobuf.Timestamp", "tags": "repeated string"}})
@@ -61,7 +61,7 @@ def descriptor_set(messages, enums=None, package="shop", syntax="proto3"):
     of the messages or enums.
     """
     enums = enums or {}
-    file = descriptor_pb2.FileDescriptorProto(name=f"{package}.proto", package=package, syntax=syntax)
+    file = descriptor_pb2.FileDescriptorProto(name="shop.proto", package="shop", syntax=syntax)
     for name, symbols in enums.items():
         file.enum_type.add(name=name, value=[{"name": symbol, "number": n} for n, symbol in enumerate(symbols)])
 
@@ -77,7 +77,7 @@ def descriptor_set(messages, enums=None, package="shop", syntax="proto3"):
             field.type = getattr(_Field, f"TYPE_{kind.upper()}")
         else:
             field.type = _Field.TYPE_ENUM if kind in enums else _Field.TYPE_MESSAGE
-            field.type_name = f".{kind}" if kind.startswith("google.") else f".{package}.{kind}"
+            field.type_name = f".{kind}" if kind.startswith("google.") else f".shop.{kind}"
         for word in words:
             if word.startswith("oneof:"):
                 if word[6:] not in (names := [oneof.name for oneof in message.oneof_decl]):
@@ -107,9 +107,9 @@ def message_class(descriptors, name="shop.Event"):
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
 
 
-def protobuf_encoder(descriptors, name="shop.Event"):
+def protobuf_encoder(descriptors):
     """A function from a dict in Protobuf's JSON form to a binary body."""
-    made = message_class(descriptors, name)
+    made = message_class(descriptors)
     return lambda event: json_format.ParseDict(
         event, made(), descriptor_pool=made.DESCRIPTOR.file.pool
     ).SerializeToString()

@@ -22,6 +22,7 @@ class FakeStorage(Server):
         (r"(?:POST|PUT) /upload/storage/v1/b/([^/]+)/o", "_upload"),
         (r"GET /storage/v1/b/([^/]+)/o", "_list"),
         (r"GET /download/storage/v1/b/([^/]+)/o/(.+)", "_download"),
+        (r"GET /storage/v1/b/([^/]+)/iam/testPermissions", "_bucket_permissions"),
         (r".*", "_forward"),
     )
     page_size = 3
@@ -60,9 +61,16 @@ class FakeStorage(Server):
         reply = self._get(f"/storage/v1/b/{bucket}/o/{quote(name, safe='')}")
         return str(json.loads(reply.body)["generation"]) if reply.status == 200 else "0"
 
-    def _upload(self, request, bucket):
+    def _require_bucket(self, bucket):
         if self._get(f"/storage/v1/b/{bucket}").status == 404:
             raise Refusal(404, "notFound", "The specified bucket does not exist.")
+
+    def _bucket_permissions(self, request, bucket):
+        self._require_bucket(bucket)
+        return self._test_permissions(request)
+
+    def _upload(self, request, bucket):
+        self._require_bucket(bucket)
         if request.method == "PUT":
             name = self._uploads[request.query["upload_id"]]
         else:

@@ -8,7 +8,7 @@ from typing import Protocol
 from headrace.sql.functions.arrays import joined
 from headrace.sql.functions.numbers import quotient
 from headrace.sql.functions.table import AGGREGATES, Template, define, let
-from headrace.sql.values import FLOAT64, Value
+from headrace.sql.values import FLOAT64, INT64, Value, array, struct
 
 
 class Over(Protocol):
@@ -33,12 +33,27 @@ def _least(over: Over, value: Value) -> str:
 
 def _mean(over: Over, value: Value) -> str:
     totals = f"{{'sum': {over('sum', value.sql)}, 'count': CAST({over('count', value.sql)} AS DECIMAL(38, 9))}}"
-    return let(totals, quotient("_it.sum", "nullif(_it.count, 0)"))
+    return let(totals, quotient("(_it).sum", "nullif((_it).count, 0)"))
 
 
 def _text(over: Over, value: Value, delimiter: Value | None = None) -> str:
     between = delimiter.sql if delimiter else "','"
     return let(over.items(value.sql, nulls=False), f"CASE WHEN _it IS NOT NULL THEN {joined('_it', between)} END")
+
+
+def _quantiles(over: Over, value: Value, count: Value) -> str:
+    place = f"greatest(1, (_n * len(_it) + {count.sql} - 1) // {count.sql})"
+    picked = f"list_transform(range({count.sql} + 1), lambda _n: _it[{place}])"
+    return let(f"list_sort({over.items(value.sql, nulls=False)})", f"CASE WHEN _it IS NOT NULL THEN {picked} END")
+
+
+def _most_frequent(over: Over, value: Value, count: Value) -> str:
+    starts = "list_filter(range(1, len(_it) + 1), lambda _n: _n = 1 OR _it[_n] IS DISTINCT FROM _it[_n - 1])"
+    size = "coalesce(_starts[_k + 1], len(_it) + 1) - _n"
+    runs = let(starts, f"list_transform(_starts, lambda _n, _k: {{'count': {size}, 'value': _it[_n]}})", "_starts")
+    entry = "{'value': (_x).value, 'count': (_x).count}"
+    top = f"list_transform(list_sort({runs}, 'DESC')[:{count.sql}], lambda _x: {entry})"
+    return let(f"list_sort({over.items(value.sql)})", top)
 
 
 _define("COUNT(ANY?) INT64", _like("count"))
@@ -57,6 +72,14 @@ _define("MIN_BY(T, ANY) T", _like("arg_min_null"))
 _define("LOGICAL_AND(BOOL) BOOL", _like("bool_and"))
 _define("LOGICAL_OR(BOOL) BOOL", _like("bool_or"))
 _define("APPROX_COUNT_DISTINCT(ANY) INT64", lambda over, value: over("count", f"DISTINCT {value.sql}"))
+_define("APPROX_QUANTILES(T, INT64) ARRAY<T>", _quantiles)
+_define(
+    "APPROX_TOP_COUNT(T, INT64) ANY",
+    lambda over, value, count: Value(
+        _most_frequent(over, value, count), array(struct([("value", value.type), ("count", INT64)]))
+    ),
+)
+_define("GROUPING(ANY) INT64", _like("grouping", "CAST({} AS BIGINT)"))
 _define("ARRAY_AGG(T) ARRAY<T>", lambda over, value: over.items(value.sql))
 _define("ARRAY_CONCAT_AGG(ARRAY<T>) ARRAY<T>", lambda over, value: f"flatten({over.items(value.sql, nulls=False)})")
 _define("STRING_AGG(STRING, STRING?) STRING", _text)

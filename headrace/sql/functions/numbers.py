@@ -121,6 +121,18 @@ for _name, _sql in {
     **{name.upper(): f"{name}($0)" for name in ("asinh", "acosh", "atanh")},
 }.items():
     define(f"{_name}(FLOAT64) FLOAT64", _finite(_name.split("|")[0], _sql, "$0"))
+for _name, _inverse in {
+    "COT": "tan",
+    "SEC": "cos",
+    "CSC": "sin",
+    "COTH": "tanh",
+    "SECH": "cosh",
+    "CSCH": "sinh",
+}.items():
+    _sql = (
+        f"1 / {_inverse}($0)" if _name.endswith("H") else f"CASE WHEN isinf($0) THEN {_NAN} ELSE 1 / {_inverse}($0) END"
+    )
+    define(f"{_name}(FLOAT64) FLOAT64", _finite(_name, f"({_sql})", "$0"))
 define("POW|POWER(FLOAT64, FLOAT64) FLOAT64", _finite("POW", "pow($0, $1)", "$0", "$1"))
 define(
     "LOG(FLOAT64, FLOAT64) FLOAT64",

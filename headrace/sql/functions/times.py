@@ -161,6 +161,17 @@ def _last_day(value: Value, word: Value | None = None) -> str:
     return as_type(DATE, _in_range(f"(epoch_us({following}) - {_DAY})"))
 
 
+def _interval(count: Value, word: Value) -> str:
+    part = str(word.literal)
+    if part in MONTHS:
+        return f"to_months(CAST({count.sql} * {MONTHS[part]} AS INTEGER))"
+    if part in ("DAY", "WEEK"):
+        return f"to_days(CAST({count.sql} * {7 if part == 'WEEK' else 1} AS INTEGER))"
+    if part not in MICROSECONDS:
+        raise NoSuchForm
+    return f"to_microseconds({count.sql} * {MICROSECONDS[part]})"
+
+
 def converter(kind: Type) -> Callable[..., str]:
     """A template that takes any date or time, and perhaps a zone, to this type."""
 
@@ -185,6 +196,10 @@ for _sign in "+-":
     define(f"{_sign}(TIMESTAMP, INT64, WORD) TIMESTAMP", _moved(_sign))
 define("+(INT64, DATE) DATE", lambda count, day: _moved("+")(day, count))  # type: ignore[operator]
 define("-(TIMESTAMP, TIMESTAMP) INTERVAL", "to_microseconds(epoch_us($0) - epoch_us($1))")
+define("-(DATE, DATE) INTERVAL", "to_days(CAST($0 - $1 AS INTEGER))")
+define("-(DATETIME, DATETIME) INTERVAL", "($0 - $1)")
+define("-(TIME, TIME) INTERVAL", "((DATE '1970-01-01' + $0) - (DATE '1970-01-01' + $1))")
+define("INTERVAL(INT64, WORD) INTERVAL", _interval)
 define("EXTRACT(WORD, INTERVAL) ANY", _extracted)
 define("LAST_DAY(DATE, WORD?) DATE", _last_day)
 define("LAST_DAY(DATETIME, WORD?) DATE", _last_day)

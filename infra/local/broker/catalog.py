@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 from google.pubsub_v1 import types
 
-from headrace.channels import Code
 from headrace.errors import ServiceError
 from headrace.infra.local.broker.journal import replace_file
 from headrace.infra.local.broker.ledger import Ledger
 from headrace.infra.local.broker.log import Log
 from headrace.infra.local.broker.rules import Refusal, check_name
 from headrace.infra.local.broker.topics import Subscription, Topic
+from headrace.services.channels import Code
 
 VERSION = 1
 #: As in Pub/Sub, the subscriptions of a deleted topic keep their messages, and give this as their topic.
@@ -99,6 +99,17 @@ class Catalog:
                 deleted.ledger.close()
                 if not deleted.topic.closed:
                     deleted.topic.free()
+
+    def rewrite_files(self) -> None:
+        """Leave on disk only the messages that a subscription awaits. A damaged file's intact ones are in its log."""
+        try:
+            with self._lock:
+                for topic in self.topics():
+                    topic.rewrite()
+                for damaged in self._folder.glob("*.damaged"):
+                    damaged.unlink()
+        except OSError as error:
+            raise ServiceError(f"Deleted messages are still in {self._folder}: {error.strerror}.") from error
 
     def close(self) -> None:
         with self._lock:

@@ -23,7 +23,7 @@ import numpy as np
 from headrace.errors import ServiceError
 from headrace.infra.local.broker.journal import HighWaterMark, Journal, recover
 from headrace.infra.local.broker.ledger import Range
-from headrace.pubsub.wire import field_header
+from headrace.services.pubsub.wire import field_header
 
 SEGMENT_BYTES = 16_000_000
 #: Once all of the newest segment is acknowledged it is replaced by an empty one, unless it is smaller than this.
@@ -171,6 +171,9 @@ class Log:
                 blocks = [segment.block(*span) for span in [(start, start), *kept]]
                 Journal.create(segment.journal.path, *blocks).close()
             segment.journal.close()
+
+    def reopened(self) -> "Log":
+        return Log(self._folder, self._name)
 
     def close(self) -> None:
         for segment in self._newest, *self._older.values():

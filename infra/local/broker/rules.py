@@ -8,10 +8,10 @@ import numpy as np
 from google.pubsub_v1.types import PublishRequest
 
 from headrace import limits
-from headrace.channels import Code
 from headrace.infra.local.broker.ledger import Range, ranges
-from headrace.pubsub.requests import attribute_problem
-from headrace.pubsub.wire import Field, field, fields, merging_class
+from headrace.services.channels import Code
+from headrace.services.pubsub.requests import attribute_problem
+from headrace.services.pubsub.wire import Field, field, fields, merging_class
 
 SHORTEST_ACK_DEADLINE_SECONDS = 10
 LONGEST_ACK_DEADLINE_SECONDS = 600

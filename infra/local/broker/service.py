@@ -1,5 +1,6 @@
 """Pub/Sub's gRPC methods. A waiting pull and an open stream each take one of the server's threads."""
 
+import json
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,14 +13,15 @@ from google.pubsub_v1 import types
 from grpc import ServicerContext
 
 from headrace import limits
-from headrace.channels import Code
 from headrace.errors import ServiceError
 from headrace.infra.local.broker import rules
 from headrace.infra.local.broker.catalog import Catalog
 from headrace.infra.local.broker.rules import Refusal
 from headrace.infra.local.broker.streaming_pull import StreamingPull
 from headrace.infra.local.broker.topics import Puller
-from headrace.pubsub.wire import UNACKNOWLEDGED_KEY, WAIT_KEY
+from headrace.services import backlog
+from headrace.services.channels import Code
+from headrace.services.pubsub.wire import UNACKNOWLEDGED_KEY, WAIT_KEY
 
 LONGEST_WAIT_SECONDS = 20.0
 #: A pull is answered this long before its deadline, so that nothing is leased to a caller who has given up.
@@ -32,7 +34,7 @@ class Broker:
         self._catalog = Catalog(folder)
 
     def add_to(self, server: grpc.Server) -> None:
-        """The server needs `headrace.channels.LARGE_MESSAGES` among its options."""
+        """The server needs `headrace.services.channels.LARGE_MESSAGES` among its options."""
         catalog = self._catalog
         publisher = {
             "CreateTopic": _unary(types.Topic, self._create_topic),
@@ -62,8 +64,14 @@ class Broker:
             [
                 grpc.method_handlers_generic_handler("google.pubsub.v1.Publisher", publisher),
                 grpc.method_handlers_generic_handler("google.pubsub.v1.Subscriber", subscriber),
+                grpc.method_handlers_generic_handler(
+                    backlog.SERVICE, {backlog.METHOD: grpc.unary_unary_rpc_method_handler(self._backlog)}
+                ),
             ]
         )
+
+    def rewrite_files(self) -> None:
+        self._catalog.rewrite_files()
 
     def close(self) -> None:
         """This ends the pulls that are waiting, so call it before waiting for the server to stop."""
@@ -112,6 +120,10 @@ class Broker:
             subscription.modify_deadline(puller.held, 0)
         context.set_trailing_metadata([(UNACKNOWLEDGED_KEY, str(subscription.unacknowledged()))])
         return reply
+
+    def _backlog(self, name: bytes, context: ServicerContext) -> bytes:
+        with _statuses(context):
+            return json.dumps(vars(self._catalog.subscription(name.decode(errors="replace")).backlog())).encode()
 
     def _acknowledge(self, request: Any, _: ServicerContext) -> None:
         self._catalog.subscription(request.subscription).acknowledge(rules.ack_ranges(request.ack_ids))

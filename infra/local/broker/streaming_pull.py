@@ -8,10 +8,10 @@ from typing import Any
 
 import grpc
 
-from headrace.channels import Code
 from headrace.infra.local.broker import rules
 from headrace.infra.local.broker.rules import Refusal
 from headrace.infra.local.broker.topics import Puller, Subscription
+from headrace.services.channels import Code
 
 #: Clients take a silent stream for a dead one, so an idle stream sends an empty reply this often.
 KEEPALIVE_SECONDS = 10.0

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from headrace import limits
-from headrace.channels import Code
 from headrace.infra.local.broker.ledger import Ledger, Range, ranges
 from headrace.infra.local.broker.log import Log
 from headrace.infra.local.broker.rules import Refusal
+from headrace.services.backlog import Backlog
+from headrace.services.channels import Code
+from headrace.services.pubsub.replies import Replies
 
 #: When they are pointed at an emulator, Google's clients take no reply above gRPC's default of 4 MiB.
 REPLY_BYTES = 4_000_000
@@ -64,6 +66,17 @@ class Topic:
                 subscription.ledger.close()
             self.changed.notify_all()
 
+    def rewrite(self) -> None:
+        """Remove each message that all subscriptions have acknowledged, and carry on."""
+        with self.changing():
+            for subscription in self.subscriptions:
+                subscription.ledger.rewrite()
+            self.log.close()
+            try:
+                self.log.keep_only(self._awaited)
+            finally:
+                self.log = self.log.reopened()
+
     def _awaited(self, span: Range) -> list[Range]:
         parts = [np.arange(*part) for each in self.subscriptions for part in each.ledger.unacknowledged([span])]
         return ranges(np.concatenate(parts)) if parts else []
@@ -89,6 +102,15 @@ class Subscription:
     def unacknowledged(self) -> int:
         with self.topic.changed:
             return self.topic.log.end - self.ledger.acknowledged
+
+    def backlog(self) -> Backlog:
+        with self.topic.changed:
+            self._refuse_if_gone()
+            if not (count := self.unacknowledged()):
+                return Backlog(0, 0)
+            reply, _ = self.topic.log.read(self.ledger.oldest, self.ledger.oldest + 1, 0)
+        published = Replies(reply).messages()["publish_time"][0].as_py()
+        return Backlog(count, round(max(0, time.time() - published.timestamp()), 3))
 
     def pull(self, puller: Puller, wait_seconds: float) -> bytes:
         """Return a serialised reply as soon as a message is due. It is empty if time runs out or the caller leaves."""

@@ -143,6 +143,30 @@ run "erasers_get_what_erasing_needs" {
   }
 }
 
+run "erasers_can_start_a_job_that_erases" {
+  command = plan
+
+  variables {
+    spec               = "tests/specs/deployed.yaml"
+    erasers            = ["group:privacy@example.com"]
+    replay_on_dataflow = true
+  }
+
+  assert {
+    condition     = join(" ", slice(google_cloud_run_v2_job.job["erase"].template[0].template[0].containers[0].command, 0, 5)) == "headrace erase --yes --runner dataflow"
+    error_message = "The job must erase without asking, and search on Dataflow."
+  }
+
+  assert {
+    condition = (
+      google_cloud_run_v2_job_iam_member.starter["group:privacy@example.com erase run.jobsExecutorWithOverrides"].member == "group:privacy@example.com" &&
+      keys(google_pubsub_subscription_iam_member.drops_letters) == ["erase", "replay"] &&
+      length(google_project_iam_member.erase_launches) == 1
+    )
+    error_message = "An eraser starts the job, which may drop dead letters and start Dataflow."
+  }
+}
+
 run "everyone_cannot_be_an_eraser" {
   command = plan
 

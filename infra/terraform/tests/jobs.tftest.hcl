@@ -240,6 +240,11 @@ run "alerts" {
   }
 
   assert {
+    condition     = endswith(google_monitoring_alert_policy.metric["failed stream"].conditions[0].condition_threshold[0].filter, "job_name=\"page-views-consume\"")
+    error_message = "The alert must watch the job that deploy starts."
+  }
+
+  assert {
     condition     = google_monitoring_alert_policy.silence[0].conditions[0].condition_threshold[0].evaluation_missing_data == "EVALUATION_MISSING_DATA_ACTIVE"
     error_message = "No data at all is silence too."
   }

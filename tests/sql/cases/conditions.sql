@@ -35,6 +35,7 @@ k = 0 OR 10 / k > 1
 IF(k != 0 AND 10 / k > 1, 'y', 'n')
 IFERROR(DIV(10, k), -1)
 ${NULLIFERROR,ISERROR}(DIV(10, k))
+w ${LIKE,NOT LIKE} ANY UNNEST(tags)
 -- GoogleSQL refuses these.
 n = '2'
 s = 2
@@ -43,3 +44,4 @@ yes = 1
 j = j
 IF(yes, 1, 'a')
 IF(k, 1, 2)
+k ${=,!=,<,<=,>,>=,+,-,*,/} NULL

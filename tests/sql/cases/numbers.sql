@@ -32,3 +32,4 @@ k - -9223372036854775808
 p * q / 7 + k
 (f + 1) * (g - 1) / 2
 n % 2
+${COT,SEC,CSC,COTH,SECH,CSCH}(f)

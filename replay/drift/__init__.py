@@ -1,0 +1,1 @@
+"""Noticing that producers have changed what they send."""

@@ -1,0 +1,1 @@
+from tests.replay.conftest import shop  # noqa: F401

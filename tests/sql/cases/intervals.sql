@@ -1,0 +1,5 @@
+CAST(${d - e,dt - du,tm - tn} AS STRING)
+EXTRACT(DAY FROM ${d - e,dt - du})
+CAST(INTERVAL k ${YEAR,QUARTER,MONTH,WEEK,DAY,HOUR,MINUTE,SECOND} AS STRING)
+t - u ${>,<=} INTERVAL 36 HOUR
+d - e ${=,<} INTERVAL k ${DAY,MONTH}

@@ -1,0 +1,2 @@
+# `make test-studio` runs these.
+collect_ignore = ["browser"]
