@@ -180,11 +180,9 @@ def _texts(tokens: pa.Array, quoted: np.ndarray) -> pa.Array:
     texts = pc.binary_slice(tokens.view(pa.binary()), 1, -1).view(pa.string())
     if quoted.sum() + tokens.null_count < len(tokens):
         texts = pc.if_else(quoted, texts, tokens)
-    offsets = np.frombuffer(tokens.buffers()[1], np.int32)[tokens.offset :][: len(tokens) + 1]
-    backslashes = np.frombuffer(tokens.buffers()[2], np.uint8)[offsets[0] : offsets[-1]] == ord("\\")
-    if not backslashes.any():
+    escaped = quoted & (sizes.occurrences(pa.chunked_array([tokens]), "\\") > 0)
+    if not escaped.any():
         return texts
-    escaped = quoted & (np.diff(np.searchsorted(np.flatnonzero(backslashes), offsets - offsets[0])) > 0)
     plain = pa.array(list(map(_unescape, tokens.filter(escaped).view(pa.binary()).to_pylist())), pa.string())
     return pc.replace_with_mask(texts, pa.array(escaped), plain)
 

@@ -61,8 +61,8 @@ def working_bytes(column: Column) -> int:
     return max(own, least_bytes(column))
 
 
-def _occurrences(data: pa.ChunkedArray, text: str) -> np.ndarray:
-    """How often each message holds the text. For one character, NumPy is several times as fast as Arrow."""
+def occurrences(data: pa.ChunkedArray, text: str) -> np.ndarray:
+    """How often each value holds the text. For one character, NumPy is several times as fast as Arrow."""
     if len(text) > 1 or not data.nbytes:
         return pc.count_substring(data, text).to_numpy().astype(np.int64)
     counts = [np.zeros(0, np.int64)]
@@ -71,8 +71,8 @@ def _occurrences(data: pa.ChunkedArray, text: str) -> np.ndarray:
         codes = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
         before = np.zeros(len(offsets), np.int64)
         for start in range(0, len(codes), _COUNTED_AT_ONCE):
-            places = np.flatnonzero(codes[start : start + _COUNTED_AT_ONCE] == ord(text))
-            before += np.searchsorted(places, offsets - offsets[0] - start)
+            if len(places := np.flatnonzero(codes[start : start + _COUNTED_AT_ONCE] == ord(text))):
+                before += np.searchsorted(places, offsets - offsets[0] - start)
         counts.append(np.diff(before))
     return np.concatenate(counts)
 
@@ -108,7 +108,7 @@ class Estimator:
         if self._reads_attributes:
             sizes += pc.binary_length(batch["attributes"]).fill_null(0).to_numpy()
         for start, width in self._element_bytes.items():
-            sizes += width * _occurrences(data, start)
+            sizes += width * occurrences(data, start)
         return sizes
 
     def batches(self, batch: pa.Table) -> Iterator[pa.Table]:

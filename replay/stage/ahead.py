@@ -48,9 +48,8 @@ def stage(
             filed = np.zeros(len(batch), bool)
             filed[decoded.parents[owned]] = True
             found[item] = staged = Staged(profile=Profile.of(job.spec, decoded, owned))
-            tables = steps.outcomes(item.day, decoded, owned, filed[decoded.parents])
-            tables["filings"] = steps.as_filings(item, batch.select(["message_id", "publish_time"]).filter(filed))
-            for kind, table in tables.items():
-                scratch.write(name := f"{item.token:032x}.{kind}.parquet", steps.as_parquet(table))
+            messages = batch.select(["message_id", "publish_time"]).filter(filed)
+            part = steps.Part(messages, decoded, filed[decoded.parents], owned)
+            for kind, name in steps.write_tables(scratch, f"{item.token:032x}", item, part).items():
                 staged.uris[kind].append(scratch.uri(name))
     return found

@@ -112,7 +112,7 @@ def stage(bundle: Bundle, job: Job, folder: str) -> None:
                 _write(job, scratch, f"{name}-{number}", items[0], part)
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
     """Some of a day's messages as they are filed, and their records, which `mine` marks among the decoded ones."""
 
     messages: pa.Table
@@ -122,17 +122,17 @@ class _Part(NamedTuple):
     has_erased: bool = False
 
 
-def _decoded(job: Job, items: Sequence[Archived]) -> Iterator[_Part]:
+def _decoded(job: Job, items: Sequence[Archived]) -> Iterator[Part]:
     # With no time of its own, a streamed event belongs to its arrival day, and a loaded one to its load's day.
     day, eraser = None if items[0].origin == STREAM else items[0].day, job.eraser()
     for filed in chain.from_iterable(map(job.decoder.batches, job.archive.read(items))):
         batch, erased = eraser.clean(filed)
         decoded = job.decoder.decode(batch, day)
         owned = filings.owned(batch, decoded.parents)
-        yield _Part(filed, decoded, np.ones(len(owned), bool), owned, len(erased) > 0)
+        yield Part(filed, decoded, np.ones(len(owned), bool), owned, len(erased) > 0)
 
 
-def _decoded_together(job: Job, days: Mapping[date, Sequence[Archived]]) -> dict[date, _Part]:
+def _decoded_together(job: Job, days: Mapping[date, Sequence[Archived]]) -> dict[date, Part]:
     """Nothing if the days need a look each: if a load's day could matter, or anything is amiss with one of them."""
     if job.spec.time and not job.spec.message.split and all(items[0].dated for items in days.values()):
         with suppress(Exception):
@@ -146,22 +146,27 @@ def _decoded_together(job: Job, days: Mapping[date, Sequence[Archived]]) -> dict
                 decoded = job.decoder.decode(batch)
                 owned = filings.owned(batch, decoded.parents)
                 places = np.repeat(np.arange(len(read)), list(map(len, read.values())))[decoded.parents]
-                return {
-                    day: _Part(read[day], decoded, places == n, owned & (places == n)) for n, day in enumerate(read)
-                }
+                return {day: Part(read[day], decoded, places == n, owned & (places == n)) for n, day in enumerate(read)}
     return {}
 
 
-def _write(job: Job, scratch: Scratch, name: str, source: Archived, part: _Part) -> None:
+def _write(job: Job, scratch: Scratch, name: str, source: Archived, part: Part) -> None:
     if moves.misfiled(source.day, part.owned, part.decoded).any():
         raise _Misfiled
     scratch.write(f"{name}.{PROFILE}.txt", msgspec.json.encode(Profile.of(job.spec, part.decoded, part.owned)))
-    tables = outcomes(source.day, part.decoded, part.owned, part.mine) | {"filings": as_filings(source, part.messages)}
+    write_tables(scratch, name, source, part)
+
+
+def write_tables(scratch: Scratch, name: str, source: Archived, part: Part) -> dict[str, str]:
+    """Stage the part's tables, and return the name of each kind's file."""
+    tables = _outcomes(source.day, part.decoded, part.owned, part.mine) | {"filings": as_filings(source, part.messages)}
+    names = {kind: f"{name}.{kind}.parquet" for kind in tables}
     for kind, table in tables.items():
-        scratch.write(f"{name}.{kind}.parquet", as_parquet(table))
+        scratch.write(names[kind], as_parquet(table))
+    return names
 
 
-def outcomes(day: date, decoded: Decoded, owned: np.ndarray, filed: np.ndarray) -> dict[str, pa.Table]:
+def _outcomes(day: date, decoded: Decoded, owned: np.ndarray, filed: np.ndarray) -> dict[str, pa.Table]:
     """The day's tables, by kind. `filed` marks the records of its messages, and `owned` those that count on it."""
     found, away = {}, decoded.rejected | decoded.filtered
     if len(rows := decoded.rows if owned[~away].all() else decoded.rows.filter(owned[~away])):
