@@ -49,6 +49,9 @@ def showing_progress() -> Iterator[OnProgress]:
     thread.start()
     try:
         yield watch.update
+    except KeyboardInterrupt:
+        log.warning("Interrupted before the end. To finish, run the same command again.")
+        raise
     finally:
         done.set()
         thread.join()

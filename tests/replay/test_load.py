@@ -104,3 +104,18 @@ def test_watch_loads_each_complete_file_once_across_restarts(project):
     stop(watcher)
     assert p.query("SELECT total FROM totals ORDER BY event_date") == [{"total": total} for total in ("1", "100", "1")]
     assert p.query("SELECT COUNT(*) AS runs FROM sales_runs") == [{"runs": 3}]
+
+
+def test_an_interrupted_load_says_how_to_finish(project):
+    p = project(SPEC)
+    # Each day shares a key with the next, so they are published one by one.
+    path = p.write("month.jsonl", [sale for day in range(1, 32) for sale in sales(day, 40, start=day * 39)])
+    load = p.start("load", path, env={"PYTHONUNBUFFERED": "1"})
+    assert "published" in load.stdout.readline()
+
+    load.send_signal(signal.SIGINT)
+
+    stderr = load.communicate(timeout=60)[1]
+    assert load.returncode == 130 and "run the same command again" in stderr and "Traceback" not in stderr
+    p.call("load", path)
+    assert ids(p) == sorted(f"s{n}" for n in range(39, 31 * 39 + 40))
