@@ -290,7 +290,8 @@ class Pipeline:
         if withdraw_replacement:
             choosing.withdraw_replacements(job, catalog, which)
         work = choosing.dry_run if dry_run else choosing.replay
-        rebuild = Rebuild(job, chosen_runner, Consent(force), on_progress=on_progress)
+        consent = Consent(force, may_seal=force and date is not None)
+        rebuild = Rebuild(job, chosen_runner, consent, on_progress=on_progress)
         return batch.latest(batch.results(work(rebuild, catalog, which, max_days), on_day))
 
     @_quiet()

@@ -93,7 +93,7 @@ def print_audit(pipeline: Pipeline, result: Audit, as_json: bool) -> None:
     if result.expired:
         lines = [f"{result.date} is past retention.tables, so readers are to see nothing of it."]
     elif result.sealed:
-        lines.append("  The day is sealed: its published rows stand for the raw data that has expired.")
+        lines.append("  The day is sealed: its published rows stand for the raw data that is gone.")
     lines += [f"  {problem}" for problem in result.problems]
     if not (result.adds_up or result.problems):
         if result.still_arriving:

@@ -79,7 +79,7 @@ def audit(job: Job, day: date, runner: Runner) -> Audit:
             problems = [*_read_twice(job, sources), *_on_two_days(job, day)]
             if loss := loss_of(job, day, StagedDay(sources, staged, published, None)):
                 accept = job.target.command(f"replay --date {day} --force")
-                problems.append(loss.finding(job, accept if sources.objects or sealed else None).finding)
+                problems.append(loss.finding(job, accept).finding)
             if not any(found[kind] for kind in KINDS):
                 problems += _view_problems(job, candidate)
     arriving = job.archive.sources(day).fingerprint != before.fingerprint

@@ -41,6 +41,9 @@ class Consent:
     replacing: Mapping[date, frozenset[str]] = field(default_factory=dict)
     #: The days on which it may leave under half of the loaded rows: one that --date names, or whose file is read anew.
     named: Collection[date] = ()
+    #: Whether a day whose whole archive is lost may be sealed with the rows that it shows. That cannot be undone, so
+    #: only `replay --date --force` allows it.
+    may_seal: bool = False
 
     @property
     def accepts_losses(self) -> bool:

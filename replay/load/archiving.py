@@ -196,7 +196,7 @@ def _refuse_if_sealed(delivery: Delivery, days: Collection[date | None]) -> None
     if days:
         raise UsageError(
             f"{delivery.path} would replace earlier rows of {min(map(str, days))}, which is sealed: its raw data "
-            "has begun to expire. To add the file's rows to that day, load it without --replace, and with the options "
+            "is no longer whole. To add the file's rows to that day, load it without --replace, and with the options "
             "that it was first loaded with."
         )
 

@@ -99,9 +99,10 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
         explained = any(each.name == rows_lost.ROWS_LOST and not each.passed for each in findings.get(day, ()))
         if (untimed or empty) and not unreadable and _unchanged(old, snapshot, day):
             cause = "none of its messages has a readable time under this spec"
-            shrank = lost[day].finding(old, None) if day in lost else None
             findings[day] = [
-                empty_days.all_rows_lost(rows, cause) if untimed else empty_days.empty_archive(rows, shrank)
+                empty_days.all_rows_lost(rows, cause)
+                if untimed
+                else empty_days.empty_archive(old, day, rows, lost.get(day), "put the earlier spec back and ")
             ]
         # The new tables lack the rows of a held day, so where rows went is asked only when no such day bars the switch.
         elif day in results and not (blocked or explained) and _loses_every_row(old, new, results[day]):

@@ -1,6 +1,6 @@
 """A candidate: one day's rows, rejections and reports, built in tables of their own before anything is published."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 
@@ -21,11 +21,20 @@ from headrace.tables.definitions import DUPLICATES_SCHEMA, REJECTED_SCHEMA, Tabl
 
 @contextmanager
 def build(
-    tables: Tables, day: date, staged: Staged, published: Run | None, ranked: Ranked | None = None, others: str = ""
+    tables: Tables,
+    day: date,
+    staged: Staged,
+    published: Run | None,
+    ranked: Ranked | None = None,
+    others: str = "",
+    sealing: bool = False,
 ) -> Iterator["Candidate"]:
-    """`ranked` is given if the day has been ranked together with others. `others` can stand in for `_daily`."""
+    """`ranked` is given if the day has been ranked together with others. `others` can stand in for `_daily`.
+
+    With `sealing`, the day has no messages left, and is built from the rows that readers see.
+    """
     with as_stored(tables, day, {}) as candidate:
-        candidate.fill(staged, published, ranked, others)
+        candidate.fill(staged, published, ranked, others, sealing)
         yield candidate
 
 
@@ -34,6 +43,17 @@ def as_stored(tables: Tables, day: date, counts: dict[str, int]) -> Iterator["Ca
     """A candidate whose rows are those that the tables already have for the day."""
     with WorkTables(tables) as work:
         yield Candidate(work, day, counts)
+
+
+def drop_held(tables: Tables, days: Sequence[date]) -> None:
+    """Drop the candidates that were kept while these days were held, now that the days are published."""
+    if tables.suffix:  # While `replay --all` builds, they belong to the tables that are still in use.
+        return
+    warehouse, names = tables.warehouse, set(map(tables.held, days))
+    # To ask for one table is cheaper than to list them all.
+    for name in filter(warehouse.schema, names) if len(names) == 1 else names.intersection(tables.held_tables()):
+        warehouse.drop(f"{name}_rejected")
+        warehouse.drop(name)
 
 
 class Candidate:
@@ -48,22 +68,23 @@ class Candidate:
         self.contest: Contest | None = None
         self._report_columns: dict[str, list[str]] = {}
 
-    def fill(self, staged: Staged, published: Run | None, ranked: Ranked | None, others: str = "") -> None:
-        sealed = published if published and published.sealed else None
+    def fill(self, staged: Staged, published: Run | None, ranked: Ranked | None, others: str, sealing: bool) -> None:
         tables, work, uris = self.tables, self.work, staged.uris["elsewhere"]
         unowned, earlier_losers = work.staged("elsewhere", DUPLICATES_SCHEMA, uris) if uris else None, None
         if ranked is None:
             copies, away = ranking.staged_sources(work, [staged])
-            if sealed:
+            if sealing:
+                copies = work.saved("shown", view.shown(tables, tables.row_schema.names, days=among([self.day])))
+            if sealing or (published and published.sealed):
                 copies, away, earlier_losers = with_stored(work, self.day, copies, away)
             ranked = ranking.rank(work, self.day, copies, away)
         #: Each of these is SQL that can follow FROM, as Ranked describes it.
         self.rows, self.rejected = ranked.rows, ranked.rejected
         self.ranked, self._messages = ranked, f"(SELECT message_id, publish_time FROM {ranked.messages} AS _message)"
         self._losers, self.counts, self._report_columns = ranked.losers, dict(ranked.counts), ranked.report_columns
-        if sealed and earlier_losers:
+        if published and earlier_losers:
             self._add_losers(earlier_losers)
-            standing = sealed.counts["duplicates"] - beaten_rows(tables, self.day)
+            standing = published.counts["duplicates"] - beaten_rows(tables, self.day)
             for name in ("raw", "duplicates"):
                 self.counts[name] += standing
         if published and published.counts["duplicates"]:
@@ -203,13 +224,7 @@ class Candidate:
             if not self.contest:
                 raise
             commit(self.tables, run, previous, statements, self.contest.still_stands())
-        # While `replay --all` builds, a candidate that was held belongs to the tables that are still in use.
-        if not self.tables.suffix and self._warehouse.schema(self.tables.held(self.day)) is not None:
-            self.drop_held()
-
-    def drop_held(self) -> None:
-        self._warehouse.drop(f"{self.tables.held(self.day)}_rejected")
-        self._warehouse.drop(self.tables.held(self.day))
+        drop_held(self.tables, [self.day])
 
     def keep(self) -> str | None:
         """Keep the rows and rejections for inspection until the day publishes, and return the table's name."""

@@ -50,7 +50,7 @@ def stretches(days: Mapping[date, StagedDay]) -> Iterator[dict[date, StagedDay]]
     for day, each in days.items():
         size = sum(item.size for item in each.sources.objects)
         is_sealed = each.published and each.published.sealed
-        alone = size > SMALL_DAY_BYTES or is_sealed or each.staged.moved or list(_obstacles(each))
+        alone = not 0 < size <= SMALL_DAY_BYTES or is_sealed or each.staged.moved or list(_obstacles(each))
         if small and (alone or size > room):
             yield small
             small, room = {}, TOGETHER_BYTES
@@ -89,12 +89,14 @@ def judged(
     with ExitStack() as stack:
         candidate = None
         try:
+            sealing = consent.may_seal and _has_only_its_rows(job, run.day, day)
+            run.sealed |= sealing
             run.loads = [record.summary for record in job.archive.loads.records(day.sources.loads)]
             if day.published and run.sealed:
                 run.loads = day.published.loads + [load for load in run.loads if load not in day.published.loads]
-            run.checks = list(_obstacles(day)) or list(_if_empty(job, run.day, day))
+            run.checks = list(_obstacles(day)) or ([] if sealing else list(_if_empty(job, run.day, day)))
             if not run.checks:
-                built = build(job.tables, run.day, day.staged, day.published, day.ranked, day.foreseen)
+                built = build(job.tables, run.day, day.staged, day.published, day.ranked, day.foreseen, sealing)
                 candidate = stack.enter_context(built)
                 run.counts, run.reasons = candidate.counts, candidate.reasons()
                 if candidate.contest and run.day in candidate.contest.lost:
@@ -178,10 +180,15 @@ def _if_empty(job: Job, day: date, known: StagedDay) -> Iterator[Finding]:
     """A published day that had only undated messages is empty once they are refiled, but has no rows to lose."""
     published = known.published
     if not (known.sources.objects or (published and (published.sealed or not published.counts["kept"]))):
-        loss = loss_of(job, day, known)
-        yield empty_days.empty_archive(
-            published.counts["kept"] if published else 0, loss.finding(job, None) if loss else None
-        )
+        rows = 0 if job.suffix else empty_days.visible_rows(job.tables, day)  # A new epoch has no readers yet.
+        yield empty_days.empty_archive(job, day, rows, loss_of(job, day, known))
+
+
+def _has_only_its_rows(job: Job, day: date, known: StagedDay) -> bool:
+    """Whether the archive has lost every object of a day that shows rows, and that is not sealed yet."""
+    if known.sources.objects or (known.published and known.published.sealed):
+        return False
+    return bool(loss_of(job, day, known) and empty_days.visible_rows(job.tables, day))
 
 
 def loss_of(job: Job, day: date, known: StagedDay) -> losses.Loss | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from headrace.archive.scratch import scratch_folder
 from headrace.plan.job import Job
-from headrace.replay.rebuild.candidate import Candidate
+from headrace.replay.rebuild.candidate import Candidate, drop_held
 from headrace.replay.rebuild.judging import StagedDay
 from headrace.replay.rebuild.ranking import Ranked
 from headrace.replay.rebuild.work_tables import WorkTables
@@ -53,11 +53,7 @@ def commit(job: Job, days: Sequence[Passed]) -> None:
             replacing_statements(tables, [each.candidate for each in days]),
             days[0].known.undisturbed if tables.spans_days else "TRUE",
         )
-    # While `replay --all` builds, a candidate that was held belongs to the tables that are still in use.
-    existing = [] if tables.suffix else tables.held_tables()
-    for each in days:
-        if tables.held(each.run.day) in existing:
-            each.candidate.drop_held()
+    drop_held(tables, [each.run.day for each in days])
 
 
 def replacing_statements(tables: Tables, candidates: Sequence[Candidate]) -> list[str]:

@@ -119,7 +119,7 @@ class Status:
     changed_columns: list[ChangedColumn]
     runs: list[PastRun]
     warnings: list[str]
-    #: The days whose raw data has begun to expire, and those whose rows have, but whose raw data is still archived.
+    #: The days whose raw data is no longer whole, and those whose rows have expired before their raw data.
     sealed: list[date]
     expired: list[date]
     #: The days that have not begun yet, so that their events must come from a wrong clock. They are not among `days`.

@@ -113,7 +113,6 @@ def test_an_empty_archive_never_blanks_a_day(project):
     [day] = p.call("replay", "--pending", "--force", status=3).value
     assert day["failed_checks"] == ["empty_archive"] and "has 2 rows" in day["findings"]["empty_archive"]
     assert contents(p) == before
-    assert not any("replay --date" in problem for problem in p.pipeline.audit("2024-03-01").problems)
 
 
 @pytest.mark.parametrize(

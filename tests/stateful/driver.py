@@ -103,6 +103,8 @@ class Driver:
                 self._check_foreseen(results, flags)
                 return results
             self.model.refile()
+            if force and "date" in flags:
+                self._note_sealing(results)
             return self._record(results, force, accepts_loss=force)
         if "date" in flags:
             self.model.refile()
@@ -202,6 +204,14 @@ class Driver:
         )
         movable = settled | {each.identity for each in before if not each.dated}
         same("the dated messages that moved", [], [each for each in before ^ after if each.identity not in movable])
+
+    def _note_sealing(self, results):
+        """A day that has lost all its raw data may be forced, and its rows then stand for that data."""
+        for result in (result for result in results if result.status == "published"):
+            day = self.model.days[result.date]
+            if day.records and day.records <= day.lost and day.unbeaten and not day.sealed:
+                self.note("lost days sealed", result.date)
+                day.sealed = True
 
     def _switch(self, results, force):
         old, self.model, self.held, self.backups = self.model, self.model.in_new_epoch(), set(), {}
