@@ -1,6 +1,6 @@
 """The state of each day, the reason for it, and what to do about it. Nothing here reads, writes or looks at a clock."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Literal
@@ -27,6 +27,8 @@ class Recorded:
     held: Mapping[date, Run] = field(default_factory=dict)
     #: The published days in which `_daily` does not have as many rows as their run wrote, and how many it has.
     altered: Mapping[date, int] = field(default_factory=dict)
+    #: The days that have streamed rows. Such a day is not forgotten if the archive loses all its objects.
+    streamed: Set[date] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def plan_days(recorded: Recorded, listing: Listing, terms: Terms, now: datetime)
     def plan_day(day: date) -> Day | None:
         run, sources = recorded.published.get(day), listing.days.get(day, Sources())
         hold = _standing_hold(recorded.held.get(day), run, sources, now)
-        if not (run or hold or sources.every_object):
+        if not (run or hold or sources.every_object or day in recorded.streamed):
             return None
         changed = listing.covers(day) and sources.fingerprint != (
             run.archive_fingerprint if run else Sources().fingerprint
@@ -119,7 +121,7 @@ def plan_days(recorded: Recorded, listing: Listing, terms: Terms, now: datetime)
         why_stale = None if day < first else _why_stale(run, changed, day in recorded.altered, terms)
         verdict: tuple[State, str, Step | None]
         if hold:
-            can_build = sources.every_object or (run and (run.sealed or why_stale))
+            can_build = sources.every_object or day in recorded.streamed or (run and (run.sealed or why_stale))
             failed = ", ".join(check.name for check in hold.failed)
             verdict = "held", f"it failed {failed}", "rebuild" if can_build else None
         elif day < first and not (run and run.plan):
@@ -136,7 +138,7 @@ def plan_days(recorded: Recorded, listing: Listing, terms: Terms, now: datetime)
         state, reason, step = verdict
         return Day(day, state, reason, step, run, hold, sources, changed, bool(why_stale), day < first, future)
 
-    days = filter(None, map(plan_day, sorted({*listing.days, *recorded.published, *recorded.held})))
+    days = filter(None, map(plan_day, sorted({*listing.days, *recorded.published, *recorded.held, *recorded.streamed})))
     return Outlook(list(days), recorded, listing, terms.day_of(now) if terms.checks_volume else date.max)
 
 

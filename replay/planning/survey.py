@@ -24,11 +24,14 @@ def first_day_kept(job: Job) -> date:
 
 
 def outlook(job: Job, listing: Listing | None = None) -> Outlook:
-    """Without a `listing`, the whole archive is listed. A held day that it lacks is listed anew."""
+    """Without a `listing`, the whole archive is listed. A held or newly streamed day that it lacks is listed anew."""
     tables = job.tables
-    recorded = Recorded(history.published(tables), history.held(tables), history.altered(tables))
+    recorded = Recorded(
+        history.published(tables), history.held(tables), history.altered(tables), history.streamed(tables)
+    )
     listing = listing or Listing(job.archive.days())
-    listing = job.archive.relisted(listing, (day for day in recorded.held if day not in listing.days))
+    expected = recorded.held.keys() | (recorded.streamed - recorded.published.keys())
+    listing = job.archive.relisted(listing, expected - listing.days.keys())
     return plan_days(recorded, listing, terms(job), datetime.now(UTC))
 
 

@@ -86,3 +86,9 @@ def altered(tables: Tables) -> dict[date, int]:
         {"epoch": tables.epoch},
     )
     return {row["event_date"]: row["n"] for row in found.to_pylist()}
+
+
+def streamed(tables: Tables) -> set[date]:
+    """The days that have rows in `_live`."""
+    sql = f"SELECT DISTINCT event_date FROM {tables.warehouse.ref(tables.live)} WHERE _epoch = @epoch"
+    return set(tables.warehouse.query(sql, {"epoch": tables.epoch})["event_date"].to_pylist())
