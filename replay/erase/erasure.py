@@ -164,7 +164,10 @@ def _sweep(
             "%s matches nothing. Unless it was erased before, check it: it must equal %s.", given, job.spec.subject
         )
     for given in in_other_case:
-        log.warning("%s is in the tables in another letter case, and those rows stay. Erase that spelling too.", given)
+        log.warning(
+            "%s is in the tables in another letter case or spacing, and those rows stay. Erase that spelling too.",
+            given,
+        )
     records = (
         pa.concat_tables(whole.records).group_by(["message_id", "publish_time"]).aggregate([("by_mention", "all")])
     )

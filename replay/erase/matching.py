@@ -15,7 +15,7 @@ from headrace.schema import quoted
 class InTables:
     #: The hashes of the values that a row has exactly.
     exact: set[bytes]
-    #: The hashes, in lower case, of those that a row has in a letter case that was not given.
+    #: The hashes, trimmed and in lower case, of those that a row has in a letter case or spacing that was not given.
     other_case: set[bytes]
 
 
@@ -30,9 +30,9 @@ def in_tables(job: Job, values: Mapping[str, str], salt: bytes) -> InTables:
         for name in holding
     )
     exact, lowered = (
-        f"SHA256(CONCAT(FROM_HEX('{salt.hex()}'), CAST({who} AS BYTES)))" for who in ("who", "LOWER(who)")
+        f"SHA256(CONCAT(FROM_HEX('{salt.hex()}'), CAST({who} AS BYTES)))" for who in ("who", "LOWER(TRIM(who))")
     )
-    given = {value_hash(salt, value.encode()): value_hash(salt, value.lower().encode()) for value in values}
+    given = {value_hash(salt, value.encode()): value_hash(salt, value.strip().lower().encode()) for value in values}
     with staging(job) as (_, staged):
         asked = staged("asked", pa.table({"digest": [*given.values()]}))
         found = warehouse.query(
@@ -51,6 +51,6 @@ def missed(values: Mapping[str, str], salt: bytes, tables: InTables, subjects: S
     for value, place in values.items():
         if met.isdisjoint(value_hash(salt, spelling) for spelling in spellings(value)):
             unmatched.append(place)
-        if value_hash(salt, value.lower().encode()) in tables.other_case:
+        if value_hash(salt, value.strip().lower().encode()) in tables.other_case:
             other_case.append(place)
     return unmatched, other_case

@@ -82,7 +82,14 @@ def test_a_row_that_does_not_fit_its_header_has_no_names_so_a_long_number_counts
 
 def test_each_value_that_misses_is_reported_and_no_local_file_keeps_the_rest(site):
     p = site(SPEC)
-    stream(p, visit("a", ANN), visit("b", BOB), visit("c", CY), visit("d", CY.upper()), b"from only.here@example.com")
+    stream(
+        p,
+        visit("a", ANN),
+        visit("b", BOB),
+        visit("c", CY),
+        visit("d", f" {CY.upper()} "),
+        b"from only.here@example.com",
+    )
     p.publish([visit("waits", BOB)])
     (p.home / "broker" / "old.damaged").write_text(ANN)
     done = p.call("erase", ANN, "nobody@example.com", BOB.title(), CY, "only.here@example.com", "--yes")
