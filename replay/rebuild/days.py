@@ -305,7 +305,7 @@ class Rebuild:
                 run = replace(previous, run_id=f"{self.name}_{timed_name()}", action="reports", status="planned")
                 run.looked_back = Stamps(published).of(day, span)
                 # A rival that has published the day meanwhile has redone its reports, or left it pending.
-                with suppress(Conflict), judging.judged_again(self.job, run, previous, kept) as candidate:
+                with suppress(Conflict), judging.judged_again(self.job, run, published, kept) as candidate:
                     if run.holds(self.consent.force):
                         outcomes.hold(self.job, run, previous)
                     else:

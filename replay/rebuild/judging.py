@@ -101,7 +101,8 @@ def judged(
                 run.counts, run.reasons = candidate.counts, candidate.reasons()
                 if candidate.contest and run.day in candidate.contest.lost:
                     run.rows_version = run.run_id  # Its rows depend on more than its own archive.
-                run.checks += spec_checks.of_the_spec(candidate, kept_by_day)
+                elsewhere = spec_checks.rest_of_its_files(run, day.sources, others)
+                run.checks += spec_checks.of_the_spec(candidate, kept_by_day, elsewhere)
                 run.checks += _drift(job, run, day, others)
                 run.checks += copies.findings(candidate, _read_otherwise(job, candidate, others))
             run.checks += _losses(job, run, day, consent, candidate)
@@ -132,12 +133,16 @@ def _losses(job: Job, run: Run, day: StagedDay, consent: Consent, candidate: Can
 
 
 @contextmanager
-def judged_again(job: Job, run: Run, published: Run, kept_by_day: Mapping[date, int]) -> Iterator[Candidate]:
+def judged_again(
+    job: Job, run: Run, others: Mapping[date, Run], kept_by_day: Mapping[date, int]
+) -> Iterator[Candidate]:
     """Redo the checks and reports of a day whose rows stay. What was overridden for these rows stays overridden."""
+    published = others[run.day]
     overridden = {check.name for check in published.failed}
+    elsewhere = 0 if run.counts["kept"] else spec_checks.rest_of_its_files(run, job.archive.sources(run.day), others)
     with as_stored(job.tables, run.day, published.counts) as candidate:
         try:
-            found = spec_checks.of_the_spec(candidate, kept_by_day)
+            found = spec_checks.of_the_spec(candidate, kept_by_day, elsewhere)
             run.checks = [replace(check, accepted=not check.passed and check.name in overridden) for check in found]
         except DAY_FAULTS as error:
             run.checks = [failure(error)]

@@ -2,9 +2,11 @@ import gzip
 import io
 import signal
 import time
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 from tests.replay.helpers import SPEC, archive_objects, contents, ids, sales, streamed, summary
 
@@ -119,3 +121,14 @@ def test_an_interrupted_load_says_how_to_finish(project):
     assert load.returncode == 130 and "run the same command again" in stderr and "Traceback" not in stderr
     p.call("load", path)
     assert ids(p) == sorted(f"s{n}" for n in range(39, 31 * 39 + 40))
+
+
+@pytest.mark.parametrize(("undated", "status"), [(1, "published"), (5, "held")])
+def test_a_row_of_totals_is_judged_as_a_share_of_its_file(shop, undated, status):
+    p, yesterday = shop(SPEC + "checks: {max_rejected: 0.1, volume_band: 0.5}"), datetime.now(UTC) - timedelta(days=1)
+    lines = [f"s{n},{yesterday:%F},1" for n in range(20)] + [f"Total {n},,20" for n in range(undated)]
+    p.call("load", p.write("a.csv", "\n".join(["id,sold_at,amount", *lines, ""])))
+
+    [today] = p.pipeline.replay(pending=True)
+
+    assert (today.status, today.rejected) == (status, undated) and set(today.failed_checks) <= {"max_rejected"}
