@@ -19,7 +19,7 @@ class LoadRecord(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    version: int = 2
+    version: int = 3
     file: str
     sha256: str
     archived_as: str
@@ -33,6 +33,9 @@ class LoadRecord(BaseModel):
     options: str | None = None
     #: Those options themselves, with which `erase` reads the delivered file again.
     read_with: str = "{}"
+    #: From version 3, the file's length, and a checksum of its first two lines if it has two. They find its cut copies.
+    size: int | None = None
+    head: int | None = None
 
     @property
     def summary(self) -> dict[str, str]:

@@ -73,10 +73,14 @@ def _copies_differ(candidate: Candidate, other_plans: Collection[date], loaded: 
         losers = f"""(SELECT DISTINCT _key, _message_id, _publish_time FROM {hashed} AS _headrace_copy
             WHERE NOT EXISTS (SELECT 1 FROM ({view.winners(tables, hashed, ["_key", DIGEST], across_days)}) AS _winner
               WHERE _winner._key = _headrace_copy._key AND _winner.{DIGEST} = _headrace_copy.{DIGEST}))"""
-        sql = f"SELECT COUNTIF({loaded}) AS loaded, COUNT(*) AS n FROM {losers} AS _headrace_loser"
+        streamed_keys = f"SELECT _key FROM {hashed} AS _headrace_copy WHERE NOT {loaded}"
+        sql = f"""SELECT COUNTIF({loaded}) AS loaded, COUNT(*) AS n, COUNTIF(_streamed._key IS NULL) AS among_files
+            FROM {losers} AS _headrace_loser LEFT JOIN ({streamed_keys} GROUP BY _key) AS _streamed
+              ON _streamed._key = _headrace_loser._key"""
         [found] = tables.warehouse.query(sql).to_pylist()
         from_files, streamed = from_files + found["loaded"], streamed + found["n"] - found["loaded"]
-        replaceable |= bool(found["loaded"]) and not across_days  # --replace leaves the other days as they are.
+        # --replace leaves the other days, and streamed rows, as they are.
+        replaceable |= bool(found["among_files"]) and not across_days
         differing += [(hashed, f"_key IN (SELECT _key FROM {losers} AS _headrace_loser)", values)] if found["n"] else []
     if not (from_files or (streamed and streamed * ONE_IN > _streamed(candidate, loaded))):
         return

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import date
 
 from headrace.plan.job import Job
-from headrace.replay.holds.losses import Loss
+from headrace.replay.holds.losses import UNDO, Loss
 from headrace.replay.rebuild.candidate import Candidate
 from headrace.replay.runs.record import Finding
 from headrace.tables.definitions import Tables
@@ -16,13 +16,13 @@ def visible_rows(tables: Tables, day: date) -> int:
     return tables.warehouse.query(sql, {"day": day})["n"][0].as_py()
 
 
-def empty_archive(job: Job, day: date, rows: int, loss: Loss | None, first: str = "") -> Finding:
-    """`rows` is how many the day has all the same. `first` is any step that must come before a replay of the day."""
+def empty_archive(job: Job, day: date, rows: int, loss: Loss | None, switching: bool = False) -> Finding:
+    """`rows` is how many the day has all the same. `switching` says that the spec needs `replay --all`."""
     text = "the archive has no messages for this day"
     text += f", which has {rows:,} rows" if rows else ""
-    text += f", since {loss.finding(job, None).finding}" if loss else ""
+    text += f", since {loss.finding(job, None, switching=switching).finding}" if loss else ""
     if rows and loss:
-        text += f" If they are gone for good, {first}seal the day, so that its rows stay as they are without raw data: "
+        text += f" If they are gone for good, {UNDO * switching}seal the day, which keeps its rows without raw data: "
         text += job.target.command(f"replay --date {day} --force")
     return Finding("empty_archive", False, text, forceable=False)
 

@@ -7,8 +7,9 @@ manifest, and are looked for one by one: those streamed since that run, and thos
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import islice
 
-from headrace.archive.objects import Archived
+from headrace.archive.objects import STREAM, Archived
 from headrace.archive.sources import Sources
 from headrace.display import counted
 from headrace.messages import RECORD_SUFFIX
@@ -19,7 +20,7 @@ from headrace.replay.runs.record import Finding, Run
 from headrace.tables.definitions import Tables, among
 
 ARCHIVE_SHRANK = "archive_shrank"
-RESTORE = "Restore its objects from a backup or, if they came from files, load those again with --replace."
+UNDO = "put the earlier spec back and "
 OBJECTS_NAMED = 5
 
 
@@ -32,15 +33,24 @@ class Loss:
     def __bool__(self) -> bool:
         return bool(self.objects or self.messages)
 
-    def finding(self, job: Job, accept: str | None, forceable: bool = True) -> Finding:
-        """`accept` is the command that would accept the loss, if there is one to name."""
+    def finding(self, job: Job, accept: str | None, forceable: bool = True, switching: bool = False) -> Finding:
+        """`accept` is the command that would accept the loss, if there is one to name.
+
+        `switching` says that the spec needs `replay --all`, and so cannot load anything yet.
+        """
         lost = f"{self.messages:,} of the day's messages"
         if self.objects:
             names = ", ".join(job.archive.store.uri(item.name) for item in self.objects[:OBJECTS_NAMED])
             lost = f"{counted(len(self.objects), 'object')}: {names}" + ", and more" * (
                 len(self.objects) > OBJECTS_NAMED
             )
-        ways_on = f" {RESTORE}" + (f" To go on without those messages: {accept}" if accept else "")
+        records = map(job.archive.loads.find, sorted({item.origin for item in self.objects} - {STREAM}))
+        files = ", ".join(record.file for record in islice(filter(None, records), OBJECTS_NAMED))
+        ways_on = (
+            f" Restore its objects from a backup or, if they came from files, {UNDO * switching}load those again"
+            + (f" ({files})." if files else ".")
+            + (f" To go on without those messages: {accept}" if accept else "")
+        )
         return Finding(ARCHIVE_SHRANK, False, f"the archive has shrunk: it has lost {lost}.{ways_on}", forceable)
 
 

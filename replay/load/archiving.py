@@ -8,7 +8,7 @@
 
 import json
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
@@ -27,11 +27,10 @@ from headrace.plan.identity import short_hash
 from headrace.plan.job import Job
 from headrace.replay.erase.delivered_files import holds_erased
 from headrace.replay.holds import moves
-from headrace.replay.load import readings
+from headrace.replay.load import cut_short, readings, restoring
 from headrace.replay.load.delivery import Delivery
 from headrace.replay.load.filing import REASONS_READ, Batch, Filed, Filing, file_batch
-from headrace.replay.runs import history
-from headrace.replay.runs.record import Run
+from headrace.replay.load.restoring import Published
 from headrace.replay.stage import ahead
 from headrace.replay.stage.ahead import Ahead
 from headrace.replay.stage.workers import Workers
@@ -54,6 +53,12 @@ class Load:
     erased: Counter[date] = field(default_factory=Counter)
     digest: readings.Digest = field(default_factory=readings.Digest)
     days: set[date] = field(default_factory=set)
+    #: The days of its first rows, which a cut copy of the file has too.
+    first_days: list[date] = field(default_factory=list)
+    #: The path of a file that this one is only the start of.
+    whole_file: str | None = None
+    #: The days on which the archive had lost its objects, and for which it has written them again.
+    restored: frozenset[date] = frozenset()
     #: The rows with no readable time, the day that they are filed under, and why the first of them have none.
     undated: int = 0
     undated_day: date | None = None
@@ -76,10 +81,10 @@ class Means:
 
 
 def archive_rows(
-    means: Means, delivery: Delivery, replacing: bool, sealed: Mapping[date, Run], on_share: Callable[[float], object]
+    means: Means, delivery: Delivery, replacing: bool, runs: Published, on_share: Callable[[float], object]
 ) -> Load:
-    """Steps 1 to 3. A known load is only read, for its days, unless it is about to replace or correct another."""
-    job = means.job
+    """Steps 1 to 3. A known load is only read, unless it has lost objects or is about to replace or correct another."""
+    job, sealed = means.job, runs.sealed
     archive = job.archive
     reading = readings.identify(archive, job.spec, delivery)
     counting = [sources.loads for sources in archive.days().values()] if reading.others else []
@@ -89,30 +94,34 @@ def archive_rows(
     load = Load(delivery.path, reading, reading.others & frozenset().union(*counting), replaced_on)
     # A load that was set aside has no objects after `replay --all`, so they are written again. With --date, only that
     # day's are: on its other days it stays as it was.
-    only_day = delivery.day if reading.known and not load.corrects else None
-    writing = bool(replacing or load.corrects or not reading.known)
+    only_days = frozenset([delivery.day]) if delivery.day and reading.known and not load.corrects else None
+    if reading.known and not (replacing or load.corrects):
+        only_days = load.restored = restoring.days_that_lost(archive, load.load_id, runs)
     erasures_before = job.eraser().subjects.count
     for other in archive.loads.records(reading.others) if sealed and not reading.known else ():
         _refuse_if_sealed(delivery, [day for day, run in sealed.items() if other.summary in run.loads])
     _refuse_if_sealed(delivery, sealed.keys() & {delivery.day} if replacing else ())
-    if writing and reading.known and moves.any_among(job, _counting_objects(job, load)):
+    if only_days != frozenset() and reading.known and moves.any_among(job, _counting_objects(job, load)):
         raise UsageError(f"{delivery.path} was loaded before, and {moves.finding(job.target).finding}")
     batches = delivery.batches(job.spec, on_share)
     if (first := next(batches, None)) is None:
         return load
     record, is_first_attempt = _begin(job, delivery, reading, means.run_name)
     refused = frozenset(sealed if load.corrects or (replacing and not delivery.day) else ())
-    filing = Filing(load.load_id, record.day, writing, only_day, replaced_on, refused)
+    filing = Filing(load.load_id, record.day, only_days, replaced_on, refused)
     load.undated_day = record.day
     # An object that an earlier attempt left is not written again, so it may differ from the batch at hand.
     means = means if is_first_attempt else replace(means, ahead=None)
     # Each batch makes an object for each of its days. The choice rests on the file alone, as the objects' names must.
-    is_spread = len(job.decoder.place(_as_messages(first, record), record.day).days.unique()) >= ahead.ONE_IN
+    load.first_days = (
+        job.decoder.place(_as_messages(first, record), record.day).days.unique()[: ahead.ONE_IN].to_pylist()
+    )
+    is_spread = len(load.first_days) >= ahead.ONE_IN
     means = replace(means, ahead=None) if is_spread else means
     parts = _parts(job, load, record, chain([first], batches), SPREAD_BYTES if is_spread else 0)
     written = _file_batches(means, delivery, load, filing, parts)
     if reading.known:
-        _make_up_for_lost(job, load, written)
+        restoring.make_up_for_lost(job, load.load_id, written)
     if not reading.known and not load.erased:
         archive.loads.keep_file(record, delivery.copy)
         # An erasure that began during the load may have looked for the file too early.
@@ -181,17 +190,6 @@ def _counting_objects(job: Job, load: Load) -> list[Archived]:
     return [item for sources in days for item in sources.objects if item.origin == load.load_id]
 
 
-def _make_up_for_lost(job: Job, load: Load, written: list[Archived]) -> None:
-    """A load that is written again takes the place of its objects that were lost, whatever their names were."""
-    archive, published = job.archive, history.published(job.tables) if written else {}
-    lost = []
-    for day, sources in archive.sources_of({item.day for item in written}).items():
-        name = published[day].manifest if day in published else None
-        manifest = archive.ledger.manifest(name) if name else None
-        lost += archive.lost(day, manifest or set(), replace(sources, set_aside=frozenset()))
-    archive.ledger.leave_receipts((item for item in lost if item.origin == load.load_id), written)
-
-
 def _refuse_if_sealed(delivery: Delivery, days: Collection[date | None]) -> None:
     if days:
         raise UsageError(
@@ -212,6 +210,8 @@ def _without_erased(job: Job, load: Load, batch: pa.Table, day: date) -> pa.Tabl
 def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: str) -> tuple[LoadRecord, bool]:
     """Step 1. Returns the record, and whether this attempt has made it."""
     now = datetime.now(UTC)
+    with delivery.copy.open("rb") as stream:
+        size, head = cut_short.measured(stream)
     wanted = LoadRecord(
         file=delivery.path,
         sha256=delivery.sha256,
@@ -221,6 +221,8 @@ def _begin(job: Job, delivery: Delivery, reading: readings.Reading, run_name: st
         day=delivery.day or now.astimezone(zones.zone(job.spec.timezone)).date(),
         options=delivery.options_hash,
         read_with=json.dumps(vars(delivery.options)),
+        size=size,
+        head=head,
     )
     record = job.archive.loads.begin(reading.load_id, wanted)
     if record.options != wanted.options and not reading.known:

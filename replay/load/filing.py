@@ -27,9 +27,8 @@ class Filing:
     load_id: str
     #: Where rows are filed when they have no time of their own.
     day: date
-    #: If false, a batch is only read for its days.
-    writing: bool
-    only_day: date | None
+    #: The days to write, if not all. With none, a batch is only read for its days.
+    only_days: frozenset[date] | None
     skipped_days: frozenset[date]
     #: A batch that has a row of one of these days is not written.
     refused_days: frozenset[date]
@@ -62,11 +61,11 @@ def file_batch(batch: Batch, job: Job, folder: str) -> Filed:
     undated = placed.parents[~placed.dated]
     days = set(placed.days.filter(placed.dated).unique().to_pylist())
     result = Filed(days, len(undated), messages.take(np.unique(undated[:REASONS_READ])))
-    if not filing.writing or days & filing.refused_days:
+    if filing.only_days == frozenset() or days & filing.refused_days:
         return result
     filed = filings.of_records(placed.parents, placed.days, placed.dated)
-    if filing.only_day:
-        filed = filed.where(pc.equal(filed.days, filing.only_day).to_numpy(zero_copy_only=False))
+    if filing.only_days:
+        filed = filed.where(np.asarray(pc.is_in(filed.days, pa.array(filing.only_days))))
     if filing.skipped_days:
         filed = filed.where(~np.asarray(pc.is_in(filed.days, pa.array(filing.skipped_days))))
     result.written = job.archive.write(messages, *filed, origin=filing.load_id, part=batch.part)

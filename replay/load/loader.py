@@ -20,6 +20,7 @@ from headrace.progress import WorkProgress
 from headrace.replay.load import cut_short
 from headrace.replay.load.archiving import Load, Means, archive_rows
 from headrace.replay.load.delivery import Delivery, receive
+from headrace.replay.load.restoring import Published
 from headrace.replay.load.stored_messages import load_messages
 from headrace.replay.rebuild import refiling
 from headrace.replay.rebuild.days import Rebuild, superseded
@@ -53,14 +54,16 @@ class Loader:
     replacing: bool = False
     #: What was wrong with the files that could not be loaded. One bad file does not stop the others.
     problems: list[str] = field(default_factory=list)
+    #: The loads that this command has read, by their ids.
+    _read: dict[str, Load] = field(default_factory=dict)
 
     @cached_property
-    def _sealed(self) -> dict[date, Run]:
-        return {day: run for day, run in history.published(self.rebuild.job.tables).items() if run.sealed}
+    def _published(self) -> Published:
+        return Published(history.published(self.rebuild.job.tables))
 
     @cached_property
-    def _kept_files(self) -> dict[int, set[str]]:
-        return cut_short.kept_files(self.rebuild.job.archive)
+    def _neighbours(self) -> cut_short.Neighbours:
+        return cut_short.Neighbours(self.rebuild.job.archive)
 
     def load(self, found: list[files.DataFile]) -> Iterator[Run]:
         if self.options.messages:
@@ -100,7 +103,7 @@ class Loader:
 
         means.workers.start_for(delivery.copy.stat().st_size // COMPRESSION)
         report(0)
-        load = archive_rows(means, delivery, self.replacing, self._sealed, report)
+        load = archive_rows(means, delivery, self.replacing, self._published, report)
         if not load.rows and not self.day:
             raise UsageError(
                 f"{load.path} has no rows. Check that it was delivered whole. If it is a table with one row and no "
@@ -108,7 +111,8 @@ class Loader:
             )
         how = ", loaded before" if load.reading.known else " archived"
         how = " archived, in place of the way it was read before" if load.corrects else how
-        if cut := self._cut_loads(delivery, load):
+        how += f", and its lost messages restored on {counted(len(load.restored), 'day')}" if load.restored else ""
+        if cut := self._cut_copies(delivery, load):
             load.corrects |= cut
             how += ", in place of a copy that was cut short"
         log.info("%s: %s%s.", load.path, counted(load.rows, "row"), how)
@@ -118,7 +122,7 @@ class Loader:
         if load.undated:
             reasons = "; ".join(reason for reason, _ in load.undated_reasons.most_common(5))
             message = (
-                f"{load.path}: {load.undated:,} rows have no readable time, and are filed as rejected under "
+                f"{load.path}: {load.undated:,} rows have no readable time, and are filed under "
                 f"{load.undated_day} ({reasons})."
             )
             if load.days or self.day or load.erased.keys() - {load.undated_day}:
@@ -127,18 +131,29 @@ class Loader:
                 self.problems.append(f"{message} Mend the spec's time column, then run: headrace replay --pending")
         return load
 
-    def _cut_loads(self, delivery: Delivery, load: Load) -> frozenset[str]:
-        """The cut copies of the file that count until now. Those on a sealed day can no longer be set aside."""
-        archive = self.rebuild.job.archive
-        if not (cut := cut_short.loads_of(archive, delivery, self._kept_files)):
-            return cut
+    def _cut_copies(self, delivery: Delivery, load: Load) -> frozenset[str]:
+        """The cut copies of the file that count until now. Those on a sealed day can no longer be set aside.
+
+        A cut copy that does not count yet, be it this load or an earlier one of the command, gets its `whole_file`.
+        """
+        if not load.rows:
+            return frozenset()
+        archive, self._read[load.load_id] = self.rebuild.job.archive, load
+        cut, whole = self._neighbours.compare(delivery, load.load_id, load.first_days)
+        # With --replace, the user has asked for this file in place of any earlier one.
+        load.whole_file = next((whole[each].file for each in whole if each in self._read or not self.replacing), None)
+        for each in cut & self._read.keys():
+            self._read[each].whole_file = load.path
+        if not cut:
+            return frozenset()
         days = load.days | {item.day for item in archive.objects_of(cut)}
         counting = frozenset[str]().union(*(sources.loads for sources in archive.sources_of(days).values()))
         was_replaced = load.reading.known and load.load_id not in counting
-        return frozenset() if was_replaced or days & self._sealed.keys() else cut & counting
+        return frozenset() if was_replaced or days & self._published.sealed.keys() else counting & cut
 
     def publish(self, means: Means, done: list[Load]) -> Iterator[Run]:
         """Requests come before the loads are marked as complete, which is the moment when both take effect."""
+        done = self._without_cut_copies(done)
         job, filled = self.rebuild.job, [load for load in done if load.rows]
         refiling.refile_waiting(job)
         named = {self.day} if self.day else set()
@@ -170,6 +185,16 @@ class Loader:
         ended = replace(self.rebuild, consent=consent, runner=runner).publish(sorted(days))
         return (replace(run, erased=erased[run.day]) for run in ended) if erased or job.spec.subject else ended
 
+    def _without_cut_copies(self, done: list[Load]) -> list[Load]:
+        """A new load that is a cut copy is never marked as complete, so its rows never count."""
+        archive = self.rebuild.job.archive
+        cut = {load.load_id: load for load in done if load.whole_file and not load.reading.known}
+        for load in cut.values():
+            log.warning("%s is only the start of %s, so it is left out.", load.path, load.whole_file)
+        if cut:
+            archive.drop(archive.objects_of(cut))
+        return [load for load in done if load.load_id not in cut]
+
     def _correct_readings(self, done: list[Load]) -> dict[date, frozenset[str]]:
         """Set the earlier readings of these files aside. Returns them, for each day that either reading touches."""
         archive = self.rebuild.job.archive
@@ -193,5 +218,5 @@ class Loader:
     def _warn_if_replaced(self, load: Load) -> None:
         archive = self.rebuild.job.archive
         for day in sorted(load.days if load.reading.known else load.days & load.replaced_on):
-            if day not in self._sealed and load.load_id not in archive.sources(day).loads:
+            if day not in self._published.sealed and load.load_id not in archive.sources(day).loads:
                 log.warning("%s does not count on %s. To bring it back, load it with --replace.", load.path, day)

@@ -81,7 +81,8 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
         filings = work.staged("filings", FILINGS_SCHEMA, list(map(scratch.uri, scratch.names())))
         lost = _losses(old, snapshot, filings)
     for day in (day for day in lost if day >= first and day not in findings):
-        findings[day].append(lost[day].finding(old, None if force else old.target.command("replay --all --force")))
+        accept = None if force else old.target.command("replay --all --force")
+        findings[day].append(lost[day].finding(old, accept, switching=True))
     every = sorted({*new.archive.days(), *(day for day, run in sealed.items() if run.plan)})
     past = [day for day in every if day < first]
     results = {run.day: run for run in rebuild.publish(every[len(past) :])}
@@ -102,7 +103,7 @@ def build(rebuild: Rebuild, old: Job, snapshot: Snapshot) -> Built:
             findings[day] = [
                 empty_days.all_rows_lost(rows, cause)
                 if untimed
-                else empty_days.empty_archive(old, day, rows, lost.get(day), "put the earlier spec back and ")
+                else empty_days.empty_archive(old, day, rows, lost.get(day), switching=True)
             ]
         # The new tables lack the rows of a held day, so where rows went is asked only when no such day bars the switch.
         elif day in results and not (blocked or explained) and _loses_every_row(old, new, results[day]):

@@ -231,14 +231,40 @@ def test_the_lines_of_an_order_are_held_with_the_column_that_completes_the_key(s
     assert not any("s0" in row["checks"] or "s1" in row["checks"] for row in p.query("SELECT checks FROM sales_runs"))
 
 
+WHOLE = f"id,sold_at,amount\na,{FIRST},1\nb,{FIRST},12999\n"
+
+
 @pytest.mark.parametrize("spec", [SPEC, KEYLESS], ids=["a key", "no key"])
-def test_a_whole_file_takes_the_place_of_one_that_was_cut_short(shop, spec):
-    p, whole = shop(spec), f"id,sold_at,amount\na,{FIRST},1\nb,{FIRST},12999\n"
-    p.call("load", p.write("other.csv", f"id,sold_at,amount\nc,{FIRST},5\n"), p.write("cut.csv", whole[:-4]))
-    for name in (p.write("whole.csv", whole), "cut.csv"):
-        p.call("load", name)
-        assert rows(p) == [("a", 1, 1), ("b", 1, 12999), ("c", 1, 5)]
+@pytest.mark.parametrize("commands", ["cut, whole", "whole, cut", "cut whole", "whole cut", "cut whole --replace"])
+def test_of_a_file_that_came_both_whole_and_cut_short_only_the_whole_counts(shop, spec, commands):
+    p = shop(spec)
+    # A command reads its files in order of name.
+    names = {word: f"{place}.csv" for place, word in enumerate(commands.replace(",", "").split()[:2])}
+    p.write(names["whole"], WHOLE)
+    p.write(names["cut"], WHOLE[:-4])
+    for command in commands.split(", "):
+        p.call("load", *(names.get(word, word) for word in command.split()))
+    assert rows(p) == [("a", 1, 1), ("b", 1, 12999)]
+
+    p.call("load", p.write("other.csv", f"id,sold_at,amount\nc,{FIRST},5\n"), names["cut"])
+
+    assert rows(p) == [("a", 1, 1), ("b", 1, 12999), ("c", 1, 5)]
     all_is_well(p)
+
+
+def test_a_cut_file_is_known_after_an_erasure_has_taken_its_copy(shop):
+    p = shop(KEYLESS + "subject: id\n")
+    p.call("load", p.write("cut.csv", WHOLE[:-4]))
+    p.pipeline.erase(["a"])
+    p.call("load", p.write("whole.csv", WHOLE))
+    assert rows(p) == [("b", 1, 12999)]
+
+
+def test_the_start_of_a_loaded_file_replaces_it_if_that_is_asked_for(shop):
+    p = shop(KEYLESS)
+    p.call("load", p.write("first.csv", WHOLE))
+    p.call("load", p.write("corrected.csv", WHOLE[:-4]), "--replace")
+    assert rows(p) == [("a", 1, 1), ("b", 1, 12)]
 
 
 def test_files_of_one_row_that_begin_alike_are_two_events(shop):
@@ -257,6 +283,9 @@ def test_replacing_is_advised_only_where_it_ends_the_hold(shop):
     [other_day] = p.call("load", p.write("c.jsonl", sales(2, 1, amount=3)), status=3).value
     assert "--replace" not in other_day["findings"]["copies_differ"]
     assert rows(p) == [("s0", 1, 2)]
+    archive(p, sales(3, 1, start=1))
+    [streamed_rival] = p.call("load", p.write("d.jsonl", sales(3, 1, start=1, amount=4)), status=3).value
+    assert "--replace" not in streamed_rival["findings"]["copies_differ"]
 
 
 @pytest.mark.parametrize(("others", "status"), [(17, "held"), (18, "published")])

@@ -1,4 +1,4 @@
-"""A day whose whole archive is gone for good keeps its rows, and stops no later change."""
+"""A day whose whole archive is gone is noticed, and is either restored from its files or sealed with its rows."""
 
 import pytest
 
@@ -99,3 +99,33 @@ def test_an_erasure_reaches_the_sealed_day(shop):
     p.pipeline.erase(["s1"])
 
     assert ids(p) == ["s0", "s2"] and p.query("SELECT n FROM totals") == [{"n": 2}]
+
+
+@pytest.mark.parametrize("options", [{}, {"max_days": 5}])
+def test_a_day_that_was_only_streamed_is_missed(shop, options):
+    p = shop()
+    streamed(p, sales(1, 2))
+    lose(p)
+
+    assert list(map(str, p.pipeline.status().pending)) == [DAY]
+    [day] = p.pipeline.replay(pending=True, **options)
+    assert SEAL in day.findings["empty_archive"] and not p.pipeline.health().healthy
+
+
+def test_loading_the_named_files_again_restores_the_day_and_changes_no_other(shop):
+    p = shop()
+    # Each file has two late rows of the day before.
+    for day in 1, 2, 3:
+        p.write(f"{day}.jsonl", sales(day, 10, start=day * 100) + sales(day - 1, 2 * (day > 1), start=day * 100 + 50))
+    p.call("load", "1.jsonl", "2.jsonl", "3.jsonl")
+    before, others = contents(p), [path for path in archive_objects(p) if f"dt={DAY}" not in str(path)]
+    lose(p)
+    finding = p.pipeline.replay(DAY)[0].findings["empty_archive"]
+    assert "1.jsonl" in finding and "2.jsonl" in finding and "3.jsonl" not in finding and "--replace" not in finding
+
+    [day] = p.call("load", "1.jsonl", status=3).value
+    assert "2.jsonl" in day["findings"]["archive_shrank"] and "1.jsonl" not in day["findings"]["archive_shrank"]
+    p.call("load", "2.jsonl")
+
+    assert contents(p) == before and p.pipeline.audit(DAY).adds_up and replayed(p) == []
+    assert [path for path in archive_objects(p) if f"dt={DAY}" not in str(path)] == others

@@ -101,7 +101,8 @@ class Model:
         records = self._remains(self.files[file])
         for record in records:
             date = self.spec.day(record)
-            if file.name not in self.loaded or (replace and file.day in (None, date)):
+            restores = not replace and record in self.days[date].lost & self.days[date].records
+            if file.name not in self.loaded or restores or (replace and file.day in (None, date)):
                 self.days[date].filed.add(record)
                 self.days[date].lost.discard(record)
         self.loaded.add(file.name)
