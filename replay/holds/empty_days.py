@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import date
 
+from headrace.display import counted
 from headrace.plan.job import Job
 from headrace.replay.holds.losses import UNDO, Loss
 from headrace.replay.rebuild.candidate import Candidate
@@ -19,7 +20,7 @@ def visible_rows(tables: Tables, day: date) -> int:
 def empty_archive(job: Job, day: date, rows: int, loss: Loss | None, switching: bool = False) -> Finding:
     """`rows` is how many the day has all the same. `switching` says that the spec needs `replay --all`."""
     text = "the archive has no messages for this day"
-    text += f", which has {rows:,} rows" if rows else ""
+    text += f", which has {counted(rows, 'row')}" if rows else ""
     text += f", since {loss.finding(job, None, switching=switching).finding}" if loss else ""
     if rows and loss:
         text += f" If they are gone for good, {UNDO * switching}seal the day, which keeps its rows without raw data: "

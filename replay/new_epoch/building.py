@@ -11,6 +11,7 @@ from headrace.archive.catalog import Catalog
 from headrace.archive.objects import Archived, Damaged
 from headrace.archive.scratch import Scratch, scratch_folder
 from headrace.archive.sources import Sources
+from headrace.display import counted
 from headrace.errors import Conflict
 from headrace.plan.job import Job
 from headrace.progress import WorkProgress
@@ -140,7 +141,7 @@ def _copy(
     """
     new, sealed, groups = rebuild.job, snapshot.sealed, refiling.groups(snapshot.objects)
     dated: dict[date, set[bool]] = defaultdict(set)
-    log.info("Refiling %s archive objects.", f"{len(snapshot.objects):,}")
+    log.info("Refiling %s.", counted(len(snapshot.objects), "archive object"))
     for place, group in enumerate(groups):
         rebuild.on_progress(WorkProgress("Refiling", place / len(groups)))
         day = group[0].day
