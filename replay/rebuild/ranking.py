@@ -61,7 +61,28 @@ def staged_sources(work: WorkTables, staged: Iterable[Staged]) -> tuple[str, str
     if any(name != value for name, value in values.items()):
         selected = ", ".join(f"{value} AS {name}" for name, value in values.items())
         copies = f"(SELECT {selected} FROM {copies} AS _headrace_copy)"
-    return with_repeats_numbered(work, copies, row_schema.names), work.staged("away", REJECTED_SCHEMA, turned_away)
+    copies = with_repeats_numbered(work, _with_one_body_each(work, copies), row_schema.names)
+    return copies, work.staged("away", REJECTED_SCHEMA, turned_away)
+
+
+def _with_one_body_each(work: WorkTables, copies: str) -> str:
+    """With no key, an event is known by its bytes, and an export of a JSON column spells a message in other bytes.
+
+    Where a message is there in both spellings, the commoner one stays, so that its resends are still found.
+    """
+    tables, message = work.tables, "_message_id, _publish_time"
+    twice = (
+        f"SELECT 1 AS found FROM {copies} AS _headrace_copy GROUP BY {message} HAVING MIN(_key) != MAX(_key) LIMIT 1"
+    )
+    if tables.spec.key or not len(tables.warehouse.query(twice)):
+        return copies
+    return work.saved(
+        "one_body_each",
+        f"""SELECT {listed(tables.row_schema.names)} FROM (
+              SELECT *, COUNT(*) OVER (PARTITION BY _key) AS _headrace_alike FROM {copies} AS _headrace_copy
+            ) AS _headrace_counted WHERE TRUE
+            QUALIFY ROW_NUMBER() OVER (PARTITION BY {message} ORDER BY _headrace_alike DESC, _key) = 1""",
+    )
 
 
 def with_repeats_numbered(work: WorkTables, copies: str, columns: list[str]) -> str:

@@ -69,6 +69,20 @@ def test_a_message_counts_once_however_it_came_and_an_erased_one_stays_out(proje
     ]
 
 
+def test_with_no_key_a_message_that_an_export_spells_otherwise_counts_once(shop):
+    p = shop("name: visits\ntime: at\ncolumns: {at: TIMESTAMP, n: INT64}")
+    events = [{"n": n, "at": "2024-03-05T09:00:00Z"} for n in range(20)]
+    archive(p, events[10:], first_id=10, published=AT)
+    archive(p, events[10:], first_id=110, published=AT)
+    rows = [AS_TEXT | {"message_id": str(n), "attributes": {}, "data": event} for n, event in enumerate(events)]
+    p.write("old.jsonl", "\n".join(json.dumps(row, sort_keys=True) for row in rows))
+
+    [day] = p.call("load", "--messages", "old.jsonl").value
+
+    assert (day["raw"], day["kept"]) == (30, 20) and p.pipeline.audit("2024-03-05").adds_up
+    assert [row["n"] for row in p.query("SELECT n FROM visits_daily ORDER BY n")] == list(range(20))
+
+
 def test_init_finds_the_framing_of_stored_messages(project):
     p = project("", up=False)
     schema, prefix = avro_schema({"id": "string", "n": "long"}), b"\0\0\0\0\x07"
