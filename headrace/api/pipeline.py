@@ -290,7 +290,7 @@ class Pipeline:
         if withdraw_replacement:
             choosing.withdraw_replacements(job, catalog, which)
         work = choosing.dry_run if dry_run else choosing.replay
-        consent = Consent(force, may_seal=force and date is not None)
+        consent = Consent(force, may_be_empty=which if force and isinstance(which, list) else ())
         rebuild = Rebuild(job, chosen_runner, consent, on_progress=on_progress)
         return batch.latest(batch.results(work(rebuild, catalog, which, max_days), on_day))
 

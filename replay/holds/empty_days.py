@@ -25,6 +25,9 @@ def empty_archive(job: Job, day: date, rows: int, loss: Loss | None, switching: 
     if rows and loss:
         text += f" If they are gone for good, {UNDO * switching}seal the day, which keeps its rows without raw data: "
         text += job.target.command(f"replay --date {day} --force")
+    elif rows and job.archive.sources(day).set_aside and not switching:
+        drop, keep = (job.target.command(f"replay --date {day} --{flag}") for flag in ("force", "withdraw-replacement"))
+        text += f", since the files that replace its loads have none. To drop the rows: {drop}. To keep them: {keep}"
     return Finding("empty_archive", False, text, forceable=False)
 
 

@@ -41,9 +41,9 @@ class Consent:
     replacing: Mapping[date, frozenset[str]] = field(default_factory=dict)
     #: The days on which it may leave under half of the loaded rows: one that --date names, or whose file is read anew.
     named: Collection[date] = ()
-    #: Whether a day whose whole archive is lost may be sealed with the rows that it shows. That cannot be undone, so
-    #: only `replay --date --force` allows it.
-    may_seal: bool = False
+    #: The days that may publish though the archive has nothing for them: those that `replay --force` names, and those
+    #: that had only the spoilt last row of a cut file.
+    may_be_empty: Collection[date] = ()
 
     @property
     def accepts_losses(self) -> bool:

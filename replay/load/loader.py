@@ -56,6 +56,8 @@ class Loader:
     problems: list[str] = field(default_factory=list)
     #: The loads that this command has read, by their ids.
     _read: dict[str, Load] = field(default_factory=dict)
+    #: The days that only a cut copy has rows for, because the cut went through a time.
+    _cut_only: set[date] = field(default_factory=set)
 
     @cached_property
     def _published(self) -> Published:
@@ -148,6 +150,7 @@ class Loader:
             return frozenset()
         days = load.days | {item.day for item in archive.objects_of(cut)}
         counting = frozenset[str]().union(*(sources.loads for sources in archive.sources_of(days).values()))
+        self._cut_only |= days - load.days - {self.day}
         was_replaced = load.reading.known and load.load_id not in counting
         return frozenset() if was_replaced or days & self._published.sealed.keys() else counting & cut
 
@@ -177,7 +180,7 @@ class Loader:
             refiling.refile_waiting(job)
         for load in filled:
             self._warn_if_replaced(load)
-        consent = replace(self.rebuild.consent, replacing=set_aside, named=plainly_meant)
+        consent = replace(self.rebuild.consent, replacing=set_aside, named=plainly_meant, may_be_empty=self._cut_only)
         erased = sum((load.erased for load in done), Counter[date]())
         if erased:  # A day is listed for its erased rows, unless it has nothing else.
             days |= erased.keys() & history.published(job.tables).keys()
@@ -186,13 +189,13 @@ class Loader:
         return (replace(run, erased=erased[run.day]) for run in ended) if erased or job.spec.subject else ended
 
     def _without_cut_copies(self, done: list[Load]) -> list[Load]:
-        """A new load that is a cut copy is never marked as complete, so its rows never count."""
+        """A new load that is left out here is never marked as complete, so its rows never count."""
         archive = self.rebuild.job.archive
-        cut = {load.load_id: load for load in done if load.whole_file and not load.reading.known}
+        cut = {load.load_id: load for load in done if load.whole_file}
         for load in cut.values():
             log.warning("%s is only the start of %s, so it is left out.", load.path, load.whole_file)
-        if cut:
-            archive.drop(archive.objects_of(cut))
+        if new := [load_id for load_id, load in cut.items() if not load.reading.known]:
+            archive.drop(archive.objects_of(new))
         return [load for load in done if load.load_id not in cut]
 
     def _correct_readings(self, done: list[Load]) -> dict[date, frozenset[str]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import date
+from typing import Literal
 
 from headrace.archive.objects import STREAM, Damaged
 from headrace.archive.sources import Sources
@@ -89,12 +90,13 @@ def judged(
     with ExitStack() as stack:
         candidate = None
         try:
-            sealing = consent.may_seal and _has_only_its_rows(job, run.day, day)
+            way = _way_past_emptiness(job, run.day, day, consent)
+            sealing = way == "seal"
             run.sealed |= sealing
             run.loads = [record.summary for record in job.archive.loads.records(day.sources.loads)]
             if day.published and run.sealed:
                 run.loads = day.published.loads + [load for load in run.loads if load not in day.published.loads]
-            run.checks = list(_obstacles(day)) or ([] if sealing else list(_if_empty(job, run.day, day)))
+            run.checks = list(_obstacles(day)) or ([] if way else list(_if_empty(job, run.day, day)))
             if not run.checks:
                 built = build(job.tables, run.day, day.staged, day.published, day.ranked, day.foreseen, sealing)
                 candidate = stack.enter_context(built)
@@ -123,7 +125,7 @@ def _losses(job: Job, run: Run, day: StagedDay, consent: Consent, candidate: Can
             yield loss.finding(job, accept, consent.covers_losses)
         if day.published and run.counts["rejected"] + run.counts["filtered"]:
             lost += rows_lost.by_rejection(job, job.tables, day.published, candidate.rejected, consent, flags)
-        if not lost:
+        if not lost and (day.sources.objects or run.day not in consent.may_be_empty):
             loaded = any(item.dated and item.origin != STREAM for item in day.sources.objects)
             yield from empty_days.of_an_empty_day(candidate, loaded)
     if dropped := replacements.dropped_loads(job.archive.loads, day.sources, day.published):
@@ -189,11 +191,13 @@ def _if_empty(job: Job, day: date, known: StagedDay) -> Iterator[Finding]:
         yield empty_days.empty_archive(job, day, rows, loss_of(job, day, known))
 
 
-def _has_only_its_rows(job: Job, day: date, known: StagedDay) -> bool:
-    """Whether the archive has lost every object of a day that shows rows, and that is not sealed yet."""
-    if known.sources.objects or (known.published and known.published.sealed):
-        return False
-    return bool(loss_of(job, day, known) and empty_days.visible_rows(job.tables, day))
+def _way_past_emptiness(job: Job, day: date, known: StagedDay, consent: Consent) -> Literal["seal", "clear"] | None:
+    """A day that has lost all its objects keeps the rows that it shows. One whose loads are all set aside does not."""
+    if known.sources.objects or (known.published and known.published.sealed) or day not in consent.may_be_empty:
+        return None
+    if loss_of(job, day, known):
+        return "seal" if consent.accepts_losses and empty_days.visible_rows(job.tables, day) else None
+    return "clear" if replacements.dropped_loads(job.archive.loads, known.sources, known.published) else None
 
 
 def loss_of(job: Job, day: date, known: StagedDay) -> losses.Loss | None:

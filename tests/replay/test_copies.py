@@ -252,6 +252,34 @@ def test_of_a_file_that_came_both_whole_and_cut_short_only_the_whole_counts(shop
     all_is_well(p)
 
 
+@pytest.mark.parametrize("spec", [SPEC, KEYLESS], ids=["a key", "no key"])
+def test_a_row_that_the_cut_put_on_another_day_goes_too(shop, spec):
+    p = shop(spec.replace("sold_at: TIMESTAMP", "sold_at: {type: TIMESTAMP, format: epoch_s}"))
+    whole = "id,amount,sold_at\na,1,1709287201\nb,2,1709287202\n"
+    p.call("load", p.write("cut.csv", whole[:-4]))
+    assert rows(p) == [("a", 1, 1), ("b", 20, 2)]
+
+    p.call("load", p.write("whole.csv", whole))
+
+    assert rows(p) == [("a", 1, 1), ("b", 1, 2)]
+    assert "only the start of" in p.call("load", "cut.csv").stderr
+    all_is_well(p)
+
+
+@pytest.mark.parametrize(("flag", "left"), [("--force", []), ("--withdraw-replacement", [("s0", 1, 1)])])
+def test_a_replacement_that_has_nothing_for_its_day_names_both_ways_on(shop, flag, left):
+    p = shop()
+    p.call("load", p.write("a.jsonl", sales(1, 1)))
+    other = p.write("b.jsonl", sales(2, 1, start=1))
+    held = p.call("load", other, "--replace", "--date", "2024-03-01", "--force", status=3).value[0]
+    assert f"replay --date 2024-03-01 {flag}" in held["findings"]["empty_archive"]
+    p.call("replay", "--pending", "--force", status=3)
+
+    p.call("replay", "--date", "2024-03-01", flag)
+
+    assert rows(p) == [*left, ("s1", 2, 1)]
+
+
 def test_a_cut_file_is_known_after_an_erasure_has_taken_its_copy(shop):
     p = shop(KEYLESS + "subject: id\n")
     p.call("load", p.write("cut.csv", WHOLE[:-4]))
