@@ -163,3 +163,19 @@ def test_a_lookup_column_may_have_the_name_of_its_table(cloud_project, bigquery)
     shop.write_spec((shop.folder / "pipeline.yaml").read_text() + lookup)
     shop.call("load", shop.write("a.jsonl", [{"id": "a", "shop": "s1"}]), "--date", "2024-01-15", *GCP)
     assert shop.call("query", "SELECT id, city FROM orders", *GCP).value == [{"id": "a", "city": "Leeds"}]
+
+
+def test_a_message_in_two_spellings_counts_once_and_its_day_outlives_its_archive(cloud_project):
+    shop = cloud_project("columns: {id: STRING, paid_at: TIMESTAMP, amount: NUMERIC, notes: JSON}\ntime: paid_at")
+    message = {"message_id": "1", "publish_time": "2024-01-15 10:00:00 UTC", "data": order("a", 15, 2, notes=[1])}
+    shop.write("old.jsonl", "\n".join(json.dumps(message, sort_keys=ordered) for ordered in (False, True)))
+    published = [("2024-01-15", "published", 1, 1, 0, 0)]
+    assert summary(shop.call("load", "--messages", "old.jsonl", *GCP)) == published
+    store = BucketStore(f"gs://{shop.spec.gcp.bucket}/archive/orders", 5)
+    for name in store.objects("e1/dt=2024-01-15"):
+        store.delete(name)
+
+    assert summary(shop.call("replay", "--date", "2024-01-15", "--force", *GCP)) == published
+
+    assert shop.call("status", *GCP).value["sealed"] == ["2024-01-15"]
+    assert shop.call("query", "SELECT id, notes FROM orders", *GCP).value == [{"id": "a", "notes": [1]}]
