@@ -37,7 +37,11 @@ class Expression:
             self.uses = sql.column_names(text)
             used = pa.schema([field for field in columns if field.name.lower() in self.uses] or [columns.field(0)])
             self._schema = pa.schema(map(schema.unmarked, used))
-            self._query = rows.translate(text, used, column_type, _BYTES_IN_A_BATCH)
+            try:
+                self._query = rows.translate(text, used, column_type, _BYTES_IN_A_BATCH)
+            except QueryError:
+                rows.translate(text, columns, column_type, _BYTES_IN_A_BATCH)  # This error lists all the columns.
+                raise
             self._large = (
                 rows.translate(text, used, column_type, limits.SQL_SUBQUERY_BYTES)
                 if self._query.bounded

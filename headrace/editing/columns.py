@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from headrace import sql
 from headrace.editing import splicing
 from headrace.editing.outline import value_at
 from headrace.editing.renaming import in_sql, rename_mentions, renamed_in
@@ -67,6 +68,14 @@ def _is_text(column: Mapping[str, Any]) -> bool:
 def add(text: str, name: str, column: Mapping[str, Any], after: str | None = None) -> str:
     _refuse_taken(text, name)
     return splicing.put(text, ("columns", name), _shortest(column), after)
+
+
+def add_computed(text: str, name: str, kind: str, expression: str, after: str | None = None) -> str:
+    """It goes further down than `after` if it reads a later column, since an expression sees only those above it."""
+    if after:
+        above = {after.lower(), *sql.column_names(expression)}
+        after = next((each for each in reversed(value_at(text, "columns")) if each.lower() in above), None)
+    return add(text, name, {"type": kind, "expr": expression}, after)
 
 
 def remove(text: str, name: str) -> str:

@@ -99,13 +99,13 @@ def compute(session: Session, after: str | None = None, start: str = "") -> None
     fields = [
         Field("New column"),
         Field("Type", "STRING", TYPES),
-        Field("Expression", start, (), "GoogleSQL over the columns above it", True),
+        Field("Expression", start, (), "GoogleSQL over the other columns", True),
     ]
     form(
         session,
         "Compute a column",
         fields,
-        lambda text, name, kind, sql: columns.add(text, name.strip(), {"type": kind, "expr": sql.strip()}, after),
+        lambda text, name, kind, sql: columns.add_computed(text, name.strip(), kind, sql.strip(), after),
     )
 
 

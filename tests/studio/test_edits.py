@@ -9,7 +9,7 @@ from headrace.api.suggesting import with_column_for
 from headrace.editing import columns, conditions, joins, steps
 from headrace.editing.mistakes import located
 from headrace.editing.outline import value_at
-from headrace.errors import UsageError
+from headrace.errors import HeadraceError, UsageError
 from headrace.replay.preview.outcomes import texts
 
 SPEC = "name: orders\ncolumns:\n  id: INT64\n  who: STRING\n  order: NUMERIC\n"
@@ -138,6 +138,13 @@ def test_a_role_is_given_and_taken_away_again():
     assert (value_at(both, "key"), columns.roles(both, "who")) == (["id", "who"], ["key"])
     assert columns.toggle_role(columns.toggle_role(both, "id", "key"), "who", "key") == SPEC
     assert columns.toggle_required(columns.toggle_required(SPEC, "id"), "id") == SPEC
+
+
+def test_a_computed_column_goes_below_those_that_it_reads(preview):
+    text = columns.add_computed(SPEC, "total", "INT64", "CAST(id * `order` * 2 AS INT64)", after="id")
+    assert texts(preview(text).values, "total") == ["3", None, "-12"]
+    with pytest.raises(HeadraceError, match="The columns are id, who, order"):
+        preview(columns.add_computed(SPEC, "total", "INT64", "id * ordr"))
 
 
 def test_a_field_with_no_column_gets_one_of_its_own_type(preview):
