@@ -80,6 +80,8 @@ class Rehearsal:
         tables.warehouse.copy(tables.daily, self._copies)
         tables.warehouse.copy(tables.rejected, self._away)
         self._days: set[date] = set()
+        #: The days that have a record with a readable time, and how many records there are on all days.
+        self._dated, self._records = set[date](), 0
         #: How many of the rows have lost to another copy. `failures` counts them.
         self.duplicates = 0
 
@@ -87,6 +89,8 @@ class Rehearsal:
         self._append(self._copies, decoded.rows)
         self._append(self._away, turned_away(decoded, decoded.rejected | decoded.filtered, decoded.days))
         self._days.update(decoded.days.unique().to_pylist())
+        self._dated.update(decoded.days.filter(decoded.dated).unique().to_pylist())
+        self._records += len(decoded.days)
 
     def failures(self) -> Iterator[tuple[date | None, Finding]]:
         """Build and judge each day as a load of the rows would, and then run each view."""
@@ -113,7 +117,8 @@ class Rehearsal:
         with ExitStack() as stack:
             for day, ranked in days.items():
                 candidates.append(candidate := stack.enter_context(build(tables, day, Staged(), None, ranked)))
-                found = [*spec_checks.of_the_spec(candidate, kept), *copies.findings(candidate, (), "TRUE")]
+                elsewhere = 0 if day in self._dated else self._records - ranked.counts["raw"]
+                found = [*spec_checks.of_the_spec(candidate, kept, elsewhere), *copies.findings(candidate, (), "TRUE")]
                 self.duplicates += ranked.counts["duplicates"]
                 self.duplicates += sum(candidate.contest.lost.values()) if candidate.contest else 0
                 failed = [check for check in found if not check.passed]

@@ -131,4 +131,5 @@ def test_a_row_of_totals_is_judged_as_a_share_of_its_file(shop, undated, status)
 
     [today] = p.pipeline.replay(pending=True)
 
+    assert ("max_rejected" in p.run("check", "a.csv").stdout) == (status == "held")
     assert (today.status, today.rejected) == (status, undated) and set(today.failed_checks) <= {"max_rejected"}
