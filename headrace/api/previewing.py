@@ -43,6 +43,11 @@ def of_letters(target: Target) -> Sample:
     return samples.of_letters(*listing.collect(target, None, limits.SAMPLE_MESSAGES, None))
 
 
+def erasures(target: Target) -> set[str]:
+    """Names that an erasure adds to when it begins, and when it ends."""
+    return set(clients.store(target).objects(layout.ERASURES)) if _may_have_archive(target) else set()
+
+
 def preview(spec: Spec, target: Target, sample: Sample, known: Lookups) -> Preview:
     """Most edits leave the lookups as they are, so they are taken from `known` if they can be, and left there."""
     queries.refuse_malformed(spec)
@@ -67,13 +72,16 @@ def rescues(spec: Spec, target: Target, reason: str | None) -> list[impacts.Resc
 
 def _job(spec: Spec, target: Target) -> Job:
     """The job of the plan that was last applied. It reads the local archive even while the services are stopped."""
-    there = not target.is_local or os.path.isdir(target.archive_root)
-    if not there or not (catalog := Catalog.read(clients.store(target))).number:
+    if not _may_have_archive(target) or not (catalog := Catalog.read(clients.store(target))).number:
         raise UsageError(f"The pipeline {spec.name} has no archive yet. Take the sample from a file.")
     store = clients.store(target)
     if not (catalog.plan and store.exists(stored := layout.plan(catalog.plan))):
         raise UsageError(f"The spec has not been applied by this release. Apply it: {target.command('up')}")
     return Job.of(Plan.loads(store.read(stored), catalog.settings), target, catalog)
+
+
+def _may_have_archive(target: Target) -> bool:
+    return not target.is_local or os.path.isdir(target.archive_root)
 
 
 def _lookups_key(spec: Spec) -> str:

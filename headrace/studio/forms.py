@@ -1,13 +1,15 @@
 """A dialog that edits the spec, and shows the edit as a diff while it is being filled in."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from nicegui import ui
 
+from headrace.editing.outline import value_at
 from headrace.editing.spec_file import difference
-from headrace.errors import HeadraceError
+from headrace.errors import HeadraceError, UsageError
 from headrace.studio import parts
 from headrace.studio.session import Session
 
@@ -49,7 +51,17 @@ def form(
 ) -> None:
     """`edit` takes the spec's text and then each field's value. `above` draws whatever goes before the fields."""
 
+    opened_on = session.file.text
+
+    def is_as_filled_in(text: str) -> bool:
+        """Whether the fields' first values are what this text says."""
+        with suppress(HeadraceError):
+            return bool(value_at(edit(text, *(field.value for field in fields))) == value_at(text))
+        return False
+
     def edited(text: str) -> str:
+        if text != opened_on and is_as_filled_in(opened_on) and not is_as_filled_in(text):
+            raise UsageError("This part of the spec has changed since the dialog opened. Cancel, and open it again.")
         return edit(text, *(each.value for each in controls))
 
     def show(submitted: bool = False) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,8 @@ from headrace.api.pipeline import Pipeline
 from headrace.editing.spec_file import SpecFile
 from headrace.editing.steps import file_stamps
 from headrace.errors import HeadraceError
+from headrace.replay.preview.samples import Sample
+from headrace.studio import erasures
 from headrace.studio.live import LivePreview, Wanted
 from headrace.studio.tasks import Lane, Task, command_line
 
@@ -46,7 +49,7 @@ class Session:
         self.asking, self.acting, self.streaming = Lane(), Lane(), Lane()
         #: The commands that have been started, newest first.
         self.tasks: list[Task] = []
-        #: Why the spec's file cannot be read at present, and why the sample named at the start could not.
+        #: Why the spec's file cannot be read at present, and why there is no sample.
         self.unreadable = self.no_sample = ""
         #: How the sample's file was read.
         self.read_options: dict[str, Any] = {}
@@ -54,7 +57,7 @@ class Session:
         self.dark: bool | None = None
         #: What was last typed in each field of the Mend screen.
         self.typed: dict[str, str] = {}
-        #: Dropped files and downloads stay here until the studio stops.
+        #: Dropped files and downloads stay here until the studio stops, or someone is erased.
         self.scratch = tempfile.TemporaryDirectory(prefix="headrace-studio-")
 
     @property
@@ -111,10 +114,13 @@ class Session:
         self.live.use(sample)
 
     async def sample_pipeline(self, **which: Any) -> None:
-        self.live.use(await self.ask(self.task("Taking a sample", "sample", **which)))
+        sample, self.no_sample = await self.ask(self.task("Taking a sample", "sample", **which)), ""
+        self.live.use(sample)
 
     def start(self, file: str | None) -> None:
-        for work in (self.live.keep_up(), self._watch(), self._open(file)):
+        # Google Cloud is not asked until the user has taken something from it.
+        watching = erasures.watch(self.pipeline, lambda: self.is_local or self._sampled_pipeline, self._forget_events)
+        for work in (self.live.keep_up(), self._watch(), watching, self._open(file)):
             background_tasks.create(work)
 
     async def close(self) -> None:
@@ -140,6 +146,20 @@ class Session:
             self.no_sample = str(error)
         self.opening = False
         self.live.changed.emit()
+
+    def _forget_events(self) -> None:
+        """Drop the studio's own copies of events. A sample of the user's own file stays, as that file does."""
+        if self._sampled_pipeline or Path(self.live.sample.path or "").is_relative_to(self.scratch.name):
+            self.no_sample = "Someone has been erased, so the sample was dropped. Choose it again."
+            self.live.use(Sample())
+        for folder in Path(self.scratch.name).iterdir():
+            shutil.rmtree(folder, ignore_errors=True)
+        self.tasks = [task for task in self.tasks if not task.ended]
+        self.ran.emit()
+
+    @property
+    def _sampled_pipeline(self) -> bool:
+        return bool(self.live.sample.source) and self.live.sample.path is None
 
     async def _watch(self) -> None:
         while True:

@@ -209,3 +209,30 @@ def test_a_browser_without_the_token_sees_nothing(project, studio, browser):
     socket = f"{tab.origin.replace('http', 'ws')}/_nicegui_ws/socket.io/?EIO=4&transport=websocket"
     assert (tab.page.evaluate(opened, socket), stranger.evaluate(opened, socket)) == (True, False)
     stranger.close()
+
+
+def test_a_dialog_does_not_undo_what_changed_while_it_was_open(project, studio):
+    made = orders(project)
+    made.write_spec(before := SPEC + "  store: INT64\nrules:\n  small: store < 4\n")
+    tab = studio(made, "orders.csv")
+    tab.page.get_by_role("button").filter(has_text="store < 4").first.click()
+    made.write_spec(before.replace("store < 4", "store < 9"))
+    expect(tab.yaml).to_contain_text("store < 9")
+
+    tab.dialog.get_by_role("textbox", name="Reason").fill("renamed")
+    tab.choose("Make the edit")
+
+    expect(tab.dialog.get_by_role("alert")).to_contain_text("has changed since the dialog opened")
+    expect(tab.yaml).to_contain_text("small: store < 9")
+
+
+def test_an_erased_person_leaves_the_sample(project, studio):
+    made = project("name: visits\nsubject: user\ncolumns: {user: STRING}\n")
+    made.run("load", made.write("visits.csv", "user\nann@example.com\nbob@example.com\n"))
+    tab = studio(made)
+    tab.shows("user", ["ann@example.com", "bob@example.com"])
+
+    made.run("erase", "ann@example.com", "--yes")
+
+    tab.sees("Someone has been erased")
+    assert "ann@example.com" not in tab.page.content()
