@@ -113,10 +113,8 @@ def archive_rows(
     # An object that an earlier attempt left is not written again, so it may differ from the batch at hand.
     means = means if is_first_attempt else replace(means, ahead=None)
     # Each batch makes an object for each of its days. The choice rests on the file alone, as the objects' names must.
-    load.first_days = (
-        job.decoder.place(_as_messages(first, record), record.day).days.unique()[: ahead.ONE_IN].to_pylist()
-    )
-    is_spread = len(load.first_days) >= ahead.ONE_IN
+    days = job.decoder.place(_as_messages(first, record), record.day).days.unique()
+    load.first_days, is_spread = days[: ahead.ONE_IN].to_pylist(), len(days) >= ahead.ONE_IN
     means = replace(means, ahead=None) if is_spread else means
     parts = _parts(job, load, record, chain([first], batches), SPREAD_BYTES if is_spread else 0)
     written = _file_batches(means, delivery, load, filing, parts)

@@ -17,6 +17,7 @@ from typing import BinaryIO
 
 from headrace.archive.epoch import Archive
 from headrace.archive.loads import LoadRecord
+from headrace.archive.objects import Damaged
 from headrace.replay.load import readings
 from headrace.replay.load.delivery import Delivery
 
@@ -43,7 +44,8 @@ class Neighbours:
         """The loads that are cut copies of this one, and those that it is a cut copy of."""
         for sources in self._archive.sources_of(set(days) - self._days).values():
             for other in sources.loads:
-                self._add(other)
+                with suppress(Damaged):  # The rebuild holds the day for that.
+                    self._add(other)
         self._days.update(days)
         own = self._add(load_id)
         others = {
