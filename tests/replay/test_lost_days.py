@@ -5,6 +5,8 @@ import pytest
 from tests.replay.helpers import SPEC, archive_objects, contents, ids, replayed, sales, streamed
 from tests.support.decoding import archive
 
+pytestmark = pytest.mark.long
+
 DAY = "2024-03-01"
 SEAL = f"headrace replay --date {DAY} --force"
 

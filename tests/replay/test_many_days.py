@@ -10,6 +10,8 @@ from tests.replay import helpers
 from tests.replay.helpers import WAREHOUSE, archive_objects, contents, ids, killed, sales
 from tests.support.decoding import archive
 
+pytestmark = pytest.mark.long
+
 SPEC = """
 name: readings
 key: [id]

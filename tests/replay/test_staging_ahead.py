@@ -10,6 +10,8 @@ from headrace.replay.load.loader import Loader
 from headrace.replay.stage import workers
 from tests.replay.helpers import SPEC, archive_objects, contents, ids, sales
 
+pytestmark = pytest.mark.long
+
 TABLES = ("sales_daily", "sales_rejected", "sales__duplicates", "totals")
 SHAPE = "SELECT event_date, raw, empty_values, unnamed_fields FROM sales_runs WHERE is_current ORDER BY event_date"
 MIXED = [
