@@ -249,6 +249,8 @@ class Driver:
             if is_rebuilt and not model.days[date].sealed:
                 rebuilt[date] = result
                 failed = holds.failed_checks(model, date, result, verdicts)
+                if all(record.file and not model.spec.own_day(record) for record in verdicts):
+                    failed -= {"max_rejected"}  # Loaded rows with no time are a share of their files, not of the day.
                 assert force or not failed, f"a day was published though it fails a check: {date}, {failed}"
                 strays = [record for record in model.days[date].accepted if model.spec.own_day(record) != date]
                 same("the rows that were published on another day than their own", [], strays)

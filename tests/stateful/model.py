@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from copy import copy, deepcopy
 from dataclasses import dataclass, field
 from itertools import count
+from zoneinfo import ZoneInfo
 
 from tests.stateful.spec import Record, Spec
 
@@ -94,8 +95,9 @@ class Model:
         self.backlog, self.letters = self.backlog + sorted(self.letters), set()
 
     def deliver(self, file, now):
-        """The first attempt at a load fixes its time, even if it is refused."""
-        self.files.setdefault(file, _records(file.lines, file.day or now, file.name))
+        """The first attempt at a load fixes its day, even if it is refused, and whatever the time zone becomes."""
+        day = file.day or now.astimezone(ZoneInfo(self.spec.zone)).date()
+        self.files.setdefault(file, _records(file.lines, day, file.name))
 
     def load(self, file, replace):
         records = self._remains(self.files[file])
